@@ -1,0 +1,22 @@
+"""Bayesian policy gradients: PPO, TRPO and DDPG with an α-divergence dropout critic.
+
+The names here load on first use, so that importing the package does not import TensorFlow.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from baselines_bnn._loading import load
+    from baselines_bnn.bnn.option import AlphaBNN
+
+__version__ = "1.0.0"
+__all__ = ["AlphaBNN", "load"]
+
+_HOMES = {"AlphaBNN": "baselines_bnn.bnn.option", "load": "baselines_bnn._loading"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

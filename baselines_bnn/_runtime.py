@@ -1,0 +1,52 @@
+"""Process-wide set-up of TensorFlow: one math thread, no GPU unless asked, no start-up messages."""
+
+import gc
+import os
+
+from baselines_bnn.errors import UsageError
+
+_device_chosen = False
+
+
+def prepare_environment() -> None:
+    """For commands, before they import NumPy or TensorFlow, which read these once."""
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # unused under XLA, and it announces itself at any log level
+
+
+def start_tensorflow(device: str = "cpu", local_rank: int = 0) -> None:
+    """For commands: import TensorFlow, and put this rank on the CPU or on one GPU."""
+    prepare_environment()
+    gc.disable()  # the import makes millions of lasting objects; scanning them again and again takes seconds
+    import tensorflow as tf
+    import tensorflow_probability  # noqa: F401
+
+    gc.freeze()
+    gc.enable()
+    if device != "cpu":
+        gpus = tf.config.list_physical_devices("GPU")
+        index = int(device.partition(":")[2] or local_rank % max(len(gpus), 1))
+        if index >= len(gpus):
+            raise UsageError(f"--device {device} was asked for, but TensorFlow sees {len(gpus)} GPUs.")
+        tf.config.set_visible_devices(gpus[index], "GPU")
+        tf.config.experimental.set_memory_growth(gpus[index], True)
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        global _device_chosen
+        _device_chosen = True
+    limit_tensorflow()
+
+
+def limit_tensorflow() -> None:
+    """One math thread, and the CPU. A program that has already used TensorFlow keeps the set-up that it made."""
+    import tensorflow as tf
+
+    try:
+        if not tf.config.threading.get_intra_op_parallelism_threads():
+            tf.config.threading.set_intra_op_parallelism_threads(1)
+            tf.config.threading.set_inter_op_parallelism_threads(1)
+        if not _device_chosen:
+            tf.config.set_visible_devices([], "GPU")
+    except RuntimeError:  # "cannot be modified after initialization"
+        pass

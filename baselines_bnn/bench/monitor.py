@@ -1,0 +1,160 @@
+"""The wrapper that logs each episode's raw return, and the reader of its files."""
+
+import csv
+import json
+import os
+import time
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from baselines_bnn.common._files import PathLike
+from baselines_bnn._launcher import launcher_rank
+from baselines_bnn.common._log_readers import Log, read_monitor
+from baselines_bnn.common._protocols import EitherWrapper
+from baselines_bnn.errors import SavedFileError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Monitor(EitherWrapper):
+    """Writes return, length and time at the end of each episode, and puts them in info["episode"].
+
+    It keeps the protocol of the environment that it wraps, Gymnasium's or old gym's. `filename=None` writes no file.
+    """
+
+    EXT = "monitor.csv"
+
+    def __init__(
+        self,
+        env: Any,
+        filename: PathLike | None,
+        allow_early_resets: bool = False,
+        reset_keywords: Sequence[str] = (),
+        info_keywords: Sequence[str] = (),
+    ) -> None:
+        super().__init__(env)
+        self.tstart = time.time()
+        self.allow_early_resets = allow_early_resets
+        self.reset_keywords, self.info_keywords = tuple(reset_keywords), tuple(info_keywords)
+        self.needs_reset, self.total_steps = True, 0
+        self.episode_rewards: list[float] = []
+        self.episode_lengths: list[int] = []
+        self.episode_times: list[float] = []
+        self._file: IO[str] | None = None
+        if filename is not None:
+            self._open(self._path_for(os.fspath(filename)))
+
+    def reset(self, **kwargs: Any) -> Any:  # type: ignore[override]
+        if not (self.needs_reset or self.allow_early_resets):
+            raise RuntimeError("The environment was reset before its episode ended: pass allow_early_resets=True.")
+        if missing := [key for key in self.reset_keywords if key not in kwargs]:
+            raise ValueError(f"reset needs the keyword {missing[0]}.")
+        self._reset_values = {key: kwargs[key] for key in self.reset_keywords}
+        self._return, self._length, self.needs_reset = 0.0, 0, False
+        return super().reset(**kwargs)
+
+    def step(self, action: Any) -> Any:
+        if self.needs_reset:
+            raise RuntimeError("The environment needs a reset before this step.")
+        result = self.env.step(action)
+        self._return += result[1] if isinstance(result[1], float) else _number(result[1])
+        self._length += 1
+        self.total_steps += 1
+        if result[2] or (len(result) == 5 and result[3]):
+            return *result[:-1], {**result[-1], "episode": self._end_episode(result[-1])}
+        return result
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        super().close()
+
+    def get_total_steps(self) -> int:
+        return self.total_steps
+
+    def get_episode_rewards(self) -> list[float]:
+        return self.episode_rewards
+
+    def get_episode_lengths(self) -> list[int]:
+        return self.episode_lengths
+
+    def get_episode_times(self) -> list[float]:
+        return self.episode_times
+
+    def _end_episode(self, info: dict[str, Any]) -> dict[str, Any]:
+        self.needs_reset = True
+        self.episode_rewards.append(float(self._return))
+        self.episode_lengths.append(self._length)
+        self.episode_times.append(time.time() - self.tstart)
+        episode = {"r": round(float(self._return), 6), "l": self._length, "t": round(self.episode_times[-1], 6)}
+        episode |= self._reset_values | {key: info[key] for key in self.info_keywords}
+        if self._file:
+            self._write_episode(self._file, episode)
+            self._file.flush()
+        return episode
+
+    def _path_for(self, filename: str) -> Path:
+        path = Path(filename)
+        if not filename.endswith(self.EXT):
+            path = path / self.EXT if path.is_dir() else Path(f"{filename}.{self.EXT}")
+        # Under MPI, a name without a number in it is taken to be the same on all ranks.
+        shared = launcher_rank() and not any(character.isdigit() for character in path.name)
+        return path.with_name(f"{launcher_rank()}.{path.name}") if shared else path
+
+    def _open(self, path: Path, append: bool = False) -> None:
+        if append:
+            self.tstart = read_monitor(path).header["t_start"]
+        self._file = open(path, "a" if append else "w", encoding="utf-8", newline="")  # noqa: SIM115
+        if not append:
+            self._write_header(self._file)
+            self._file.flush()
+
+    def _write_header(self, file: IO[str]) -> None:
+        # The space before the first line end, and the CRLF of the later lines, are baselines'.
+        file.write(f"# {json.dumps({'t_start': self.tstart, 'env_id': self.spec and self.spec.id})} \n")
+        csv.writer(file).writerow(["r", "l", "t", *self.reset_keywords, *self.info_keywords])
+
+    def _write_episode(self, file: IO[str], episode: dict[str, Any]) -> None:
+        csv.writer(file).writerow(episode.values())
+
+
+def _number(reward: Any) -> float:
+    return float(reward.item() if hasattr(reward, "item") else reward)
+
+
+class LoadMonitorResultsError(SavedFileError):
+    """There is no monitor file in the folder."""
+
+
+def get_monitor_files(dir: PathLike) -> list[str]:
+    """The monitor files in a folder, in either format."""
+    return sorted(str(path) for ending in ("csv", "json") for path in Path(dir).glob(f"[!.]*monitor.{ending}")) + [
+        str(path) for ending in ("csv", "json") if (path := Path(dir, f"monitor.{ending}")).exists()
+    ]
+
+
+def _training_logs(dir: PathLike) -> dict[str, Log]:
+    """Each training monitor of a folder. The 2017 fork kept its evaluation episodes beside them."""
+    files = [path for path in get_monitor_files(dir) if not Path(path).name.startswith("gym_eval.")]
+    return {path: read_monitor(path) for path in files}
+
+
+def load_results(dir: PathLike) -> "pd.DataFrame":
+    """All training episodes of a folder by wall time, with `t` counted from the earliest start. See also `.headers`."""
+    import pandas as pd
+
+    logs = {path: log for path, log in _training_logs(dir).items() if log.header}
+    if not logs:
+        raise LoadMonitorResultsError(f"There is no *monitor.csv or *monitor.json in {dir}.")
+    start = min(log.header["t_start"] for log in logs.values())
+    frames = [log.frame(path).astype({"r": float, "l": int, "t": float}) for path, log in logs.items()]
+    for frame, log in zip(frames, logs.values(), strict=True):
+        frame["t"] += log.header["t_start"] - start
+    episodes = pd.concat(frames).sort_values("t", kind="stable").reset_index()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pandas suspects a list attribute of being meant as a column
+        episodes.headers = [log.header for log in logs.values()]
+    return episodes

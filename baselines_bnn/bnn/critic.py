@@ -1,0 +1,176 @@
+"""The three critics behind one interface, and their builders."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baselines_bnn._ranges import check_ranges
+from baselines_bnn.bnn._layers import Network, Trunk
+from baselines_bnn.bnn._passes import dense_passes, has_thin_form, thin_passes
+from baselines_bnn.bnn.energy import alpha_energy, minibatch_energy, squared_errors
+from baselines_bnn.bnn.masks import Masks, pack_masks, thin_slots
+from baselines_bnn.bnn.option import AlphaBNN
+
+
+class Critic:
+    """The plain and L2 critics: one pass, no masks, mean squared error.
+
+    obs is [B, n], and action, for a Q function, [B, m]. The penalty is l2 · Σw²/2 over `penalized`.
+    """
+
+    alpha_bnn: AlphaBNN | None = None
+    mc_samples = 1
+
+    def __init__(self, network: Network, penalized: Sequence[tf.Variable]) -> None:
+        self._network = network
+        self.penalized = list(penalized)
+        self.trainable_variables = list(network.trainable.values())
+        self._compiled_passes = tf.function(self._passes_in_either_form, jit_compile=True, autograph=False)
+
+    def draw_masks(self, rng: np.random.Generator, sets: int | None = None) -> Masks:
+        """One set of K masks, or a stack of `sets`."""
+        return Masks()
+
+    def given_masks(self, keep: Sequence[np.ndarray]) -> Masks:
+        """Masks from one [K, H] array of 0 and 1 per hidden layer."""
+        return Masks()
+
+    def passes(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None = None) -> tf.Tensor:
+        """[K, B] predictions, one row per mask."""
+        return self._compiled_passes(_float32(obs), masks, _float32(action))
+
+    def mean(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None = None) -> tf.Tensor:
+        """[B], the posterior mean."""
+        return tf.reduce_mean(self.passes(obs, masks, action), axis=0)
+
+    def loss(
+        self, obs: tf.Tensor, targets: tf.Tensor, masks: Masks, action: tf.Tensor | None = None, l2: float = 0.0
+    ) -> tf.Tensor:
+        """The loss of one minibatch: the data term plus the penalty. targets: [B]."""
+        return self._loss_of(self.passes(obs, masks, action), _float32(targets), l2)
+
+    # The methods below are traced into a caller's XLA computation.
+
+    def _passes(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        return tf.transpose(self._network(obs, action))
+
+    def _passes_in_either_form(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        return masks.choose_form(lambda chosen: self._passes(obs, chosen, action))
+
+    def _data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(squared_errors(passes, targets))
+
+    def _loss_of(self, passes: tf.Tensor, targets: tf.Tensor, l2: Any) -> tf.Tensor:
+        loss = self._data_term(passes, targets)
+        if tf.is_tensor(l2) or l2:
+            loss += l2 * sum(tf.nn.l2_loss(variable) for variable in self.penalized)
+        return loss
+
+    def _loss_and_gradients(
+        self, obs: tf.Tensor, targets: tf.Tensor, masks: Masks, action: tf.Tensor | None, l2: Any
+    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        def compute(chosen: Masks) -> tuple[tf.Tensor, list[tf.Tensor]]:
+            with tf.GradientTape() as tape:
+                loss = self._loss_of(self._passes(obs, chosen, action), targets, l2)
+            return loss, tape.gradient(loss, self.trainable_variables, unconnected_gradients="zero")
+
+        return masks.choose_form(compute)
+
+    def _draw_picks(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray | None:
+        """Which pass stands for each state, or None where their mean does."""
+        if self.alpha_bnn and self.alpha_bnn.sample_dropout:
+            return rng.integers(self.mc_samples, size=shape, dtype=np.int32)
+        return None
+
+
+class _AlphaCritic(Critic):
+    alpha_bnn: AlphaBNN
+
+    def __init__(self, network: Network, penalized: Sequence[tf.Variable], alpha_bnn: AlphaBNN) -> None:
+        super().__init__(network, penalized)
+        self.alpha_bnn, self.mc_samples = alpha_bnn, alpha_bnn.mc_samples
+        self._widths = [layer.width for layer in network.hidden]
+        thin = has_thin_form(network, alpha_bnn)
+        self._slots = thin_slots(self._widths[0], alpha_bnn.keep_prob, self.mc_samples) if thin else 0
+
+    def draw_masks(self, rng: np.random.Generator, sets: int | None = None) -> Masks:
+        leading = (self.mc_samples,) if sets is None else (sets, self.mc_samples)
+        keep = [rng.random((*leading, width), np.float32) < self.alpha_bnn.keep_prob for width in self._widths]
+        return pack_masks(keep, self._slots)
+
+    def given_masks(self, keep: Sequence[np.ndarray]) -> Masks:
+        shapes, expected = [np.shape(layer) for layer in keep], [(self.mc_samples, width) for width in self._widths]
+        if shapes != expected:
+            raise ValueError(f"Expected masks of shapes {expected}, got {shapes}.")
+        return pack_masks(keep, self._slots)
+
+    def _passes(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        form = dense_passes if masks.dropped is None else thin_passes
+        return form(self._network, obs, action, masks, self.alpha_bnn)
+
+    def _data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        energy = alpha_energy if self.alpha_bnn.energy == "example" else minibatch_energy
+        return tf.reduce_sum(energy(passes, targets, self.alpha_bnn.alpha, self.alpha_bnn.tau))
+
+
+def build_value_function(
+    input_size: int,
+    alpha_bnn: AlphaBNN | None = None,
+    *,
+    hidden_sizes: Sequence[int] = (64, 64),
+    activation: str = "relu",
+    layer_norm: bool = False,
+    initializer: str = "normc",
+    trunk: Trunk | None = None,
+    rng: np.random.Generator | None = None,
+) -> Critic:
+    """V(s), as PPO and TRPO use it. The penalty covers every weight and bias."""
+    layers = _layers(alpha_bnn, activation, layer_norm, initializer)
+    network = Network(input_size, 1, hidden_sizes, output_initializer=initializer, trunk=trunk, rng=rng, **layers)
+    return _critic(network, list(network.trainable.values()), alpha_bnn)
+
+
+def build_q_function(
+    input_size: int,
+    action_size: int,
+    alpha_bnn: AlphaBNN | None = None,
+    *,
+    hidden_sizes: Sequence[int] = (64, 64),
+    action_layer: int = 1,
+    activation: str = "relu",
+    layer_norm: bool = False,
+    initializer: str = "glorot",
+    trunk: Trunk | None = None,
+    rng: np.random.Generator | None = None,
+) -> Critic:
+    """Q(s, a), as DDPG uses it. The action joins at hidden layer `action_layer`; the penalty covers hidden matrices."""
+    network = Network(
+        input_size,
+        1,
+        hidden_sizes,
+        output_initializer="small_uniform",
+        trunk=trunk,
+        action_size=action_size,
+        action_layer=action_layer,
+        rng=rng,
+        **_layers(alpha_bnn, activation, layer_norm, initializer),
+    )
+    matrices = [v for v in network.trainable.values() if v.shape.rank > 1 and v is not network.output.variables["w"]]
+    return _critic(network, matrices, alpha_bnn)
+
+
+def _layers(alpha_bnn: AlphaBNN | None, activation: str, layer_norm: bool, initializer: str) -> dict[str, Any]:
+    layer_norm = layer_norm or bool(alpha_bnn and alpha_bnn.layer_norm_after_dropout)
+    layers = {"activation": activation, "layer_norm": layer_norm, "initializer": initializer}
+    check_ranges(layers)
+    return layers
+
+
+def _critic(network: Network, penalized: list[tf.Variable], alpha_bnn: AlphaBNN | None) -> Critic:
+    return _AlphaCritic(network, penalized, alpha_bnn) if alpha_bnn else Critic(network, penalized)
+
+
+def _float32(values: Any) -> Any:
+    return None if values is None else tf.cast(values, tf.float32)

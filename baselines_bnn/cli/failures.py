@@ -1,0 +1,67 @@
+"""How a command ends when something goes wrong: the cause once, a non-zero exit, and no rank left waiting."""
+
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from baselines_bnn._launcher import launcher_rank
+from baselines_bnn.errors import BaselinesError, UsageError
+
+_SECONDS_TO_AGREE = 3.0
+
+
+def guard(command: Callable[[], int | None]) -> int:
+    """The exit status of `command`, for errors that every process meets alike, as in parsing flags."""
+    try:
+        return command() or 0
+    except (BaselinesError, OSError, MemoryError, KeyboardInterrupt) as error:
+        if launcher_rank():
+            return 0  # a failing exit here could make mpirun kill rank 0 before it has named the cause
+        print(_describe(error), file=sys.stderr)
+        return _status(error)
+
+
+def guard_ranks(command: Callable[[Any], object]) -> int:
+    """The exit status of `command(comm)`, which may fail on one rank, on some, or on all."""
+    from baselines_bnn.common import _mpi
+
+    comm = _mpi.world()
+    side_channel = comm.Dup()  # the other ranks may be inside a collective operation on `comm`
+    try:
+        command(comm)
+        return 0
+    except BaseException as error:
+        message, status = _describe(error), _status(error)
+    everyone_failed, deadline = side_channel.Ibarrier(), time.monotonic() + _SECONDS_TO_AGREE
+    while not everyone_failed.Test():
+        # Higher ranks wait a little longer, so that of several with one cause only the first speaks.
+        if time.monotonic() > deadline + min(comm.rank, 8) / 4:
+            print(f"Rank {comm.rank}: {message}", file=sys.stderr)
+            _mpi.abort(comm, status)
+        time.sleep(0.01)
+    if comm.rank == 0:
+        print(message, file=sys.stderr, flush=True)
+    side_channel.Barrier()
+    return status
+
+
+def _describe(error: BaseException) -> str:
+    if hasattr(error, "exit_status"):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted."
+    if isinstance(error, BaselinesError):
+        return f"Error: {error}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"Error: {error.strerror}" + (f": {error.filename}" if error.filename else ".")
+    if isinstance(error, MemoryError):
+        return f"Error: out of memory ({error})."
+    return "".join(traceback.format_exception(error)).rstrip()
+
+
+def _status(error: BaseException) -> int:
+    if isinstance(error, KeyboardInterrupt):
+        return 130
+    return getattr(error, "exit_status", 2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,87 @@
+"""Flags made from dataclasses, with errors of one sentence."""
+
+import argparse
+import difflib
+import types
+import typing
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, NoReturn, TypeVar
+
+from baselines_bnn._ranges import CHOICES
+from baselines_bnn._launcher import launcher_rank
+from baselines_bnn.errors import UsageError
+
+_Settings = TypeVar("_Settings")
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes - and _ alike in a flag's name, and no abbreviations, which a later flag could make ambiguous."""
+
+    def __init__(self, prog: str | None, description: str | None) -> None:
+        super().__init__(prog=prog, description=description, allow_abbrev=False)
+
+    def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
+        parsed, unknown = self.parse_known_args([self._respell(argument) for argument in arguments])
+        if unknown:
+            name = unknown[0].partition("=")[0]
+            close = difflib.get_close_matches(name, self._option_string_actions, 1)
+            kind = "flag" if name.startswith("-") else "argument"
+            raise UsageError(f"Unknown {kind} {name}" + (f"; did you mean {close[0]}?" if close else "; see --help."))
+        return parsed
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message.removeprefix('argument ')}.")
+
+    def print_help(self, file: Any = None) -> None:
+        if launcher_rank() == 0:
+            super().print_help(file)
+
+    def _respell(self, argument: str) -> str:
+        name, equals, value = argument.partition("=")
+        known = {option.replace("-", "_"): option for option in self._option_string_actions}
+        return known.get(name.replace("-", "_"), name) + equals + value if name.startswith("--") else argument
+
+
+def whole_number(text: str) -> int:
+    """Also takes 2e6 and 2_000_000."""
+    try:
+        if float(text).is_integer():
+            return int(float(text))
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+
+
+def number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number") from None
+
+
+def add_flags(parser: argparse.ArgumentParser, title: str, cls: type, names: Sequence[str] | None = None) -> None:
+    group = parser.add_argument_group(title)
+    for field in fields(cls):
+        if names is not None and field.name not in names:
+            continue
+        kind = field_type(cls, field.name)
+        shown = "" if field.default in (None, "") else f" (default: {field.default})"
+        keywords: dict[str, Any] = {"default": field.default, "help": field.metadata["help"] + shown}
+        if kind is bool:
+            keywords["action"] = argparse.BooleanOptionalAction
+        else:
+            keywords["type"] = {int: whole_number, float: number}.get(kind, str)
+            choices = CHOICES.get(field.name)
+            keywords["metavar"] = f"{{{','.join(choices)}}}" if choices else {int: "N", float: "X"}.get(kind)
+        group.add_argument(*(f"--{name}" for name in (field.name, *field.metadata["aliases"])), **keywords)
+
+
+def field_type(cls: type, name: str) -> Any:
+    """A field's type, less None."""
+    [annotation] = (field.type for field in fields(cls) if field.name == name)
+    return typing.get_args(annotation)[0] if isinstance(annotation, types.UnionType) else annotation
+
+
+def build(cls: type[_Settings], parsed: argparse.Namespace) -> _Settings:
+    return cls(**{field.name: getattr(parsed, field.name) for field in fields(cls)})  # type: ignore[arg-type]

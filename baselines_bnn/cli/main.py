@@ -1,0 +1,45 @@
+"""baselines-bnn and the run scripts: from a command's name to its module."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from baselines_bnn import __version__
+from baselines_bnn._runtime import prepare_environment
+from baselines_bnn.cli.failures import guard
+from baselines_bnn.errors import UsageError
+
+_TRAINING = ("ppo", "trpo", "ddpg")
+_COMMANDS = {
+    **{name: f"train {name.upper()}" for name in _TRAINING},
+    "play": "evaluate, show, record or export a saved agent",
+    "sweep": "run a grid of experiments",
+    "report": "make tables and figures from runs",
+    "benchmark": "measure speed, beside other libraries",
+}
+
+
+def main(command: str | None = None, arguments: Sequence[str] | None = None) -> int:
+    """Run `command`, or the one that the first argument names. Gives the exit status."""
+    prepare_environment()
+    return guard(lambda: _dispatch(command, list(sys.argv[1:] if arguments is None else arguments)))
+
+
+def _dispatch(command: str | None, arguments: list[str]) -> int:
+    prog = None
+    if command is None:
+        command = arguments.pop(0) if arguments else ""
+        prog = f"baselines-bnn {command}"
+    if command in ("-h", "--help"):
+        print("usage: baselines-bnn COMMAND [flags]; each command has its own --help\n")
+        print("\n".join(f"  {name:<11}{summary}" for name, summary in _COMMANDS.items()))
+        return 0
+    if command == "--version":
+        print(__version__)
+        return 0
+    if command not in _COMMANDS:
+        given = f", not {command!r}" if command else ""
+        raise UsageError(f"The command must be one of {', '.join(_COMMANDS)}{given}.")
+    if command in _TRAINING:
+        return import_module("baselines_bnn.cli.train").main(command, arguments, prog)
+    return import_module(f"baselines_bnn.cli.{command}").main(arguments, prog)

@@ -1,0 +1,67 @@
+"""From a task's name, as a user types it, to a Gymnasium environment."""
+
+import difflib
+import importlib
+import os
+import sys
+import warnings
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import get_env_id, parse_env_id
+
+from baselines_bnn.errors import UsageError
+
+__all__ = ["make_task", "resolve_task", "task_name"]
+
+
+def task_name(env_id: str) -> str:
+    """The id without module or version, in lower case: what makes two runs the same task."""
+    return env_id.rpartition(":")[2].lower().rsplit("-v", 1)[0]
+
+
+def resolve_task(name: str) -> tuple[str, str | None]:
+    """The registered id that `name` means, with any `module:` prefix kept, and a notice if it was a retired one."""
+    module, colon, bare = name.strip().rpartition(":")
+    if module:
+        if os.getcwd() not in sys.path:  # a run script has its own folder on the path, not the user's
+            sys.path.append(os.getcwd())
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise UsageError(f"Cannot import {module!r} for the task {name!r}: {error}.") from error
+    try:
+        namespace, base, version = parse_env_id(bare.replace("-V", "-v"))
+    except gymnasium.error.Error:
+        raise UsageError(f"{name!r} is not a task name, such as Walker2d or module:MyTask-v0.") from None
+    wanted = get_env_id(namespace, base, None)
+    families: dict[str, list[Any]] = {}
+    for spec in gymnasium.registry.values():
+        families.setdefault(get_env_id(spec.namespace, spec.name, None), []).append(spec)
+    spellings = {family.lower(): family for family in families}
+    if wanted.lower() not in spellings:
+        close = difflib.get_close_matches(wanted.lower(), spellings, 1)
+        raise UsageError(f"There is no task {name!r}" + (f"; did you mean {spellings[close[0]]}?" if close else "."))
+    specs = families.get(wanted) or families[spellings[wanted.lower()]]
+    latest = max(specs, key=lambda spec: spec.version or 0)
+    # Gymnasium still lists MuJoCo's -v2 and -v3, with a function that only raises in place of the class.
+    moved = "mujoco" in str(latest.entry_point)
+    for spec in specs:
+        if spec.version == version and not (moved and callable(spec.entry_point)):
+            return module + colon + spec.id, None
+    if version is not None and version > (latest.version or 0):
+        raise UsageError(f"There is no task {name!r}; its latest version is {latest.id}.")
+    return module + colon + latest.id, None if version is None else f"{bare} is retired; running {latest.id}."
+
+
+def make_task(name: str, **kwargs: Any) -> gymnasium.Env[Any, Any]:
+    """The environment, without Gymnasium's checker: training checks every step itself."""
+    env_id, notice = resolve_task(name)
+    if notice:
+        print(notice, file=sys.stderr)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=".*is out of date")
+            return gymnasium.make(env_id.rpartition(":")[2], disable_env_checker=True, **kwargs)
+    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
+        raise UsageError(f"{env_id} cannot be made: {error}") from error

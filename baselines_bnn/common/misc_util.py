@@ -1,0 +1,54 @@
+"""Seeding, flags and zipping, under baselines' names."""
+
+import argparse
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from baselines_bnn._launcher import launcher_rank
+
+
+def zipsame(*seqs: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+    lengths = [len(seq) for seq in seqs]
+    if len(set(lengths)) > 1:
+        raise AssertionError(f"zipsame needs sequences of one length, not {lengths}.")  # the type that baselines raised
+    return zip(*seqs, strict=True)
+
+
+def boolean_flag(parser: argparse.ArgumentParser, name: str, default: bool = False, help: str | None = None) -> None:
+    """Define --name and --no-name."""
+    parser.add_argument(f"--{name}", action=argparse.BooleanOptionalAction, default=default, help=help)
+
+
+def set_global_seeds(i: int | None) -> None:
+    """Seed TensorFlow, NumPy and `random` with i + 1000 · rank. None seeds them from the system."""
+    import tensorflow as tf
+
+    seed = None if i is None else (int(i) + 1000 * launcher_rank()) % 2**32
+    tf.random.set_seed(seed)
+    np.random.seed(seed)
+    random.seed(seed)
+
+
+class _GlobalStreams:
+    """The state of NumPy's and Python's global generators, which an environment may draw from."""
+
+    def get_state(self) -> dict[str, Any]:
+        version, words, gauss = random.getstate()
+        return {"numpy": np.random.get_state(legacy=False), "python": [version, np.array(words), gauss]}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        np.random.set_state(state["numpy"])
+        version, words, gauss = state["python"]
+        random.setstate((version, tuple(words.tolist()), gauss))
+
+    @contextmanager
+    def preserved(self) -> Iterator[None]:
+        state = self.get_state()
+        try:
+            yield
+        finally:
+            self.set_state(state)

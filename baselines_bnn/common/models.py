@@ -1,0 +1,129 @@
+"""Network choices: the built-in multilayer perceptron, or a user's builder. Importing this needs no TensorFlow."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from baselines_bnn._ranges import check_ranges
+from baselines_bnn.errors import NotPortedError, UsageError
+
+_BUILDER_ADVICE = "a builder: a function from the input's shape to a Keras model or tf.Module"
+_CONVOLUTIONAL = ("cnn", "cnn_small", "impala_cnn", "conv_only")
+_RECURRENT = ("lstm", "cnn_lstm", "cnn_lnlstm", "impala_cnn_lstm")
+_REGISTERED: dict[str, Callable[..., Any]] = {}
+
+
+@dataclass(frozen=True)
+class _Mlp:
+    num_layers: int
+    num_hidden: int
+    activation: str
+    layer_norm: bool
+
+    def layers(self, input_shape: tuple[int, ...]) -> dict[str, Any]:
+        """Keywords for the critic builders and for Network."""
+        sizes = [self.num_hidden] * self.num_layers
+        return {"hidden_sizes": sizes, "activation": self.activation, "layer_norm": self.layer_norm}
+
+    def describe(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class _Custom:
+    builder: Callable[[tuple[int, ...]], Any]
+
+    def layers(self, input_shape: tuple[int, ...]) -> dict[str, Any]:
+        from baselines_bnn.bnn._layers import Trunk
+
+        trunk = Trunk(self._build, input_shape)
+        return {"hidden_sizes": [], "activation": "relu", "layer_norm": False, "trunk": trunk}
+
+    def describe(self) -> dict[str, Any]:
+        return {"builder": np.frombuffer(cloudpickle.dumps(self.builder), np.uint8)}
+
+    def _build(self, input_shape: tuple[int, ...]) -> Any:
+        advice = f"network must be {_BUILDER_ADVICE}; TensorFlow 1 code that takes a tensor is not supported"
+        try:
+            module = self.builder(input_shape)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise NotPortedError(f"{advice} (given {input_shape}, it raised {error!r}).") from error
+        if not (callable(module) and hasattr(module, "trainable_variables")):
+            raise NotPortedError(f"{advice} (given {input_shape}, it returned a {type(module).__name__}).")
+        return module
+
+
+_Choice = _Mlp | _Custom
+
+
+def register(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Decorator that makes a factory of builders available as network=name."""
+
+    def add(factory: Callable[..., Any]) -> Callable[..., Any]:
+        _REGISTERED[name] = factory
+        return factory
+
+    return add
+
+
+@register("mlp")
+def mlp(num_layers: int = 2, num_hidden: int = 64, activation: Any = "tanh", layer_norm: bool = False) -> _Mlp:
+    """Hidden layers of one width. `activation` is relu, tanh or leaky_relu, by name or as TensorFlow's function."""
+    name = getattr(activation, "__name__", activation)
+    choice = {"num_layers": num_layers, "num_hidden": num_hidden, "activation": {"lrelu": "leaky_relu"}.get(name, name)}
+    check_ranges(choice)
+    return _Mlp(int(num_layers), int(num_hidden), choice["activation"], bool(layer_norm))
+
+
+def get_network_builder(name: Any) -> Callable[..., Any]:
+    if callable(name):
+        return name
+    if name in _REGISTERED:
+        return _REGISTERED[name]
+    if name in _CONVOLUTIONAL:
+        raise NotPortedError(f"The network {name!r} is not ported: use 'mlp', or pass {_BUILDER_ADVICE}.")
+    if name in _RECURRENT:
+        raise NotPortedError(f"Recurrent networks ({name!r}) are not supported: use 'mlp' on stacked observations.")
+    raise UsageError(f"Unknown network {name!r}: use {', '.join(map(repr, _REGISTERED))}, or pass {_BUILDER_ADVICE}.")
+
+
+def _choose(network: Any, **network_kwargs: Any) -> _Choice:
+    """What any accepted form of `network=` means: a name, a factory like `mlp`, its result, or a builder."""
+    if not isinstance(network, _Choice):
+        function = get_network_builder(network)
+        signature = inspect.signature(function)
+        try:
+            signature.bind(**network_kwargs)
+        except TypeError:  # it needs an argument that no keyword gives, so it is no factory
+            try:
+                signature.bind((1,), **network_kwargs)
+            except TypeError as error:
+                raise UsageError(f"Neither learn nor the network takes these keywords: {error}.") from None
+            return _Custom(lambda shape: function(shape, **network_kwargs))
+        made = function(**network_kwargs)
+        if hasattr(made, "trainable_variables"):  # a builder that has no use for the shape
+            return _Custom(lambda shape: function(**network_kwargs))
+        return made if isinstance(made, _Choice) else _Custom(made)
+    if network_kwargs and isinstance(network, _Mlp) and set(network_kwargs) <= set(asdict(network)):
+        return mlp(**{**asdict(network), **network_kwargs})
+    if network_kwargs:
+        raise UsageError(f"Neither learn nor the network takes these keywords: {', '.join(network_kwargs)}.")
+    return network
+
+
+def _rebuild(description: dict[str, Any], trust: bool, network: Any) -> _Choice:
+    """The choice that `describe` saved. A saved builder is code, so it runs only if trusted."""
+    if "builder" not in description:
+        return mlp(**description)
+    if network is not None:
+        return _choose(network)
+    if not trust:
+        raise UsageError(
+            "This model's network was made by its author's own code, which loading would run: "
+            "pass trust=True (--trust) if you trust the file, or pass the builder as network=."
+        )
+    return _Custom(cloudpickle.loads(description["builder"].tobytes()))

@@ -1,0 +1,68 @@
+"""Adam on one flat vector, with gradients averaged over ranks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baselines_bnn.common import _mpi
+from baselines_bnn.common._compiled import FlatView, unflatten, xla
+
+
+class MpiAdam:
+    def __init__(
+        self,
+        var_list: Sequence[tf.Variable],
+        *,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-08,
+        scale_grad_by_procs: bool = True,
+        comm: Any = None,
+    ) -> None:
+        self.var_list = list(var_list)
+        self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
+        self.scale_grad_by_procs = scale_grad_by_procs
+        self.comm = _mpi.or_world(comm)
+        self._flat = FlatView(self.var_list)
+        self.m, self.v = (tf.Variable(np.zeros(self._flat.size, np.float32)) for _ in range(2))
+        self.t = tf.Variable(0, dtype=tf.int64)
+        self._compiled_apply = xla(self._apply)
+
+    def update(self, localg: np.ndarray, stepsize: float) -> None:
+        """One step along the mean of the ranks' flat gradients. Every rank must call this."""
+        if self.t.numpy() % 100 == 0:
+            self.check_synced()
+        combine = _mpi.average if self.scale_grad_by_procs else _mpi.total
+        self._compiled_apply(combine(self.comm, np.asarray(localg, np.float32)), np.asarray(stepsize, np.float32))
+
+    def _apply(self, gradient: tf.Tensor, stepsize: Any) -> None:
+        """The step itself, for a gradient that is already averaged. The compiled loops trace it."""
+        t = tf.cast(self.t.assign_add(1), tf.float64)
+        correction = tf.cast(tf.sqrt(1 - self.beta2**t) / (1 - self.beta1**t), tf.float32)
+        m = self.m.assign(self.beta1 * self.m + (1 - self.beta1) * gradient)
+        v = self.v.assign(self.beta2 * self.v + (1 - self.beta2) * tf.square(gradient))
+        change = stepsize * correction * m / (tf.sqrt(v) + self.epsilon)  # ε meets the uncorrected moment
+        for variable, piece in zip(self.var_list, unflatten(change, self.var_list), strict=True):
+            variable.assign_sub(piece)
+
+    def getflat(self) -> np.ndarray:
+        return self._flat.get()
+
+    def setfromflat(self, theta: np.ndarray) -> None:
+        self._flat.set(theta)
+
+    def sync(self) -> None:
+        """Give every rank the variables of rank 0."""
+        self.setfromflat(self.comm.bcast(self.getflat()))
+
+    def check_synced(self) -> None:
+        _mpi.check_identical(self.comm, [self.getflat()])
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        return {"m": self.m.numpy(), "v": self.v.numpy(), "t": self.t.numpy()}
+
+    def set_state(self, state: dict[str, np.ndarray]) -> None:
+        for name in ("m", "v", "t"):
+            getattr(self, name).assign(state[name])

@@ -1,0 +1,35 @@
+"""The running observation normaliser, identical on all ranks."""
+
+from typing import Any
+
+import numpy as np
+
+from baselines_bnn.common import _mpi
+
+_MIN_VARIANCE = 1e-2
+
+
+class RunningMeanStd:
+    """Mean and deviation of everything that any rank passed to `update`. It starts at (0, 1); std is at least 0.1."""
+
+    def __init__(self, epsilon: float = 1e-2, shape: tuple[int, ...] = (), comm: Any = None) -> None:
+        self.shape, self.comm = tuple(shape), comm
+        self.set_state({"sum": np.zeros(shape), "sumsq": np.full(shape, epsilon), "count": epsilon})
+
+    def update(self, x: np.ndarray) -> None:
+        """Add a batch. Every rank must call this."""
+        x = np.asarray(x, np.float64).reshape(-1, self._sum.size)
+        local = np.concatenate([x.sum(axis=0), np.square(x).sum(axis=0), [len(x)]])
+        totals = _mpi.total(_mpi.or_world(self.comm), local)
+        sums, squares = totals[:-1].reshape(2, *self.shape)
+        self.set_state({"sum": self._sum + sums, "sumsq": self._sumsq + squares, "count": self.count + totals[-1]})
+
+    def get_state(self) -> dict[str, Any]:
+        return {"sum": self._sum, "sumsq": self._sumsq, "count": self.count}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._sum, self._sumsq = np.asarray(state["sum"], np.float64), np.asarray(state["sumsq"], np.float64)
+        self.count = float(state["count"])
+        mean = self._sum / self.count
+        self.mean = mean.astype(np.float32)
+        self.std = np.sqrt(np.maximum(self._sumsq / self.count - mean**2, _MIN_VARIANCE)).astype(np.float32)

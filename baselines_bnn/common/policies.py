@@ -1,0 +1,132 @@
+"""The stochastic policy and value function that PPO and TRPO train."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from baselines_bnn.bnn._layers import Network
+from baselines_bnn.bnn.critic import build_value_function
+from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.common import models
+from baselines_bnn.common._agent import Agent
+from baselines_bnn.common._numpy_network import NumpyNetwork
+from baselines_bnn._runtime import limit_tensorflow
+from baselines_bnn.common._value import ValueFunction
+from baselines_bnn.common.distributions import make_pdtype
+from baselines_bnn.errors import UsageError
+
+
+class PolicyWithValue(Agent):
+    """An actor and a separate critic on one observation normaliser. Only the critic has dropout."""
+
+    _kind = "PPO/TRPO"
+    recurrent = False
+    initial_state = None
+
+    def __init__(
+        self,
+        ob_space: Any,
+        ac_space: Any,
+        *,
+        network: Any = "mlp",
+        value_network: Any = None,
+        alpha_bnn: AlphaBNN | None = None,
+        initializer: str = "orthogonal",
+        normalize_observations: bool = False,
+        gaussian_fixed_var: bool = True,
+    ) -> None:
+        limit_tensorflow()
+        super().__init__(ob_space, ac_space, normalize_observations, (-5.0, 5.0))
+        self.pdtype = make_pdtype(ac_space)
+        self._choice = models._choose(network)
+        self._value_choice = self._choice if value_network in (None, "copy") else models._choose(value_network)
+        size = self._observations.size
+        shape = self.observation_space.shape if isinstance(self.observation_space, spaces.Box) else (size,)
+
+        self.critic = build_value_function(size, alpha_bnn, initializer=initializer, **self._value_choice.layers(shape))
+        self._value = ValueFunction(self.critic)
+        fixed = gaussian_fixed_var and isinstance(self.action_space, spaces.Box)
+        self._logstd = tf.Variable(np.zeros(self.pdtype.action_size, np.float32), name="logstd") if fixed else None
+        self._actor = Network(
+            size,
+            self.pdtype.action_size if fixed else self.pdtype.param_size,
+            initializer=initializer,
+            output_initializer=initializer,
+            output_scale=0.01,
+            **self._choice.layers(shape),
+        )
+        self._actor_variables = [*self._actor.trainable.values(), *([self._logstd] if fixed else [])]
+        self._numpy_actor = NumpyNetwork(self._actor)
+
+    def act(self, stochastic: bool, ob: Any) -> tuple[Any, float]:
+        """An action for one observation, inside the space's bounds, and the observation's value."""
+        return self.predict(ob, deterministic=not stochastic), float(self.posterior(ob).mean[0])
+
+    def step(self, observation: Any, **extra_feed: Any) -> tuple[np.ndarray, np.ndarray, None, np.ndarray]:
+        """Batches of sampled actions, values, no state, and −log p of the samples before clipping."""
+        flat = np.atleast_2d(self._flatten(observation))
+        obs = self._normalize(flat)
+        self._refresh_actor()
+        actions = self._choose(obs, self._noise(self._rng, len(obs)))
+        neglogp = -self.pdtype.logp(self._params(tf.constant(obs)), tf.cast(actions, self.pdtype.dtype)).numpy()
+        return self._decode(actions), self._posterior(flat).mean, None, neglogp
+
+    def value(self, ob: Any, *args: Any, **kwargs: Any) -> np.ndarray:
+        return self.posterior(ob).mean
+
+    def get_trainable_variables(self) -> list[tf.Variable]:
+        return [*self._actor_variables, *self.critic.trainable_variables]
+
+    get_variables = get_trainable_variables
+
+    def get_initial_state(self) -> list[Any]:
+        return []
+
+    def _params(self, obs: tf.Tensor) -> tf.Tensor:
+        """[B, param_size], the action distribution at normalised observations."""
+        outputs = self._actor(obs)
+        if self._logstd is None:
+            return outputs
+        return tf.concat([outputs, tf.zeros_like(outputs) + self._logstd], axis=-1)
+
+    def _refresh_actor(self) -> None:
+        self._numpy_actor.set_state(self._actor.get_state())
+
+    def _noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        noise = self.pdtype.noise(rng, count)
+        return noise if self._logstd is None else noise * np.exp(self._logstd.numpy())
+
+    def _choose(self, obs: np.ndarray, noise: Any) -> np.ndarray:
+        """Flat, unclipped actions from normalised observations and `_noise`. This runs at every environment step."""
+        outputs = self._numpy_actor(obs)
+        return self.pdtype.choose(outputs, noise) if self._logstd is None else outputs + noise
+
+    def _act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
+        noise = self._noise(rng, flat.size // flat.shape[-1]).reshape(*flat.shape[:-1], -1) if rng else 0
+        return self._decode(self._choose(self._normalize(flat), noise))
+
+    def _critic_action(self, obs: np.ndarray, action: Any) -> None:
+        if action is not None:
+            raise UsageError("The critic of PPO and TRPO values states, so its posterior takes no action.")
+
+    def _action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, None]:
+        return self.pdtype.mode(self._params(obs)), None
+
+    def _architecture(self) -> dict[str, Any]:
+        return {
+            "network": self._choice.describe(),
+            "value_network": self._value_choice.describe(),
+            "gaussian_fixed_var": self._logstd is not None,
+        }
+
+    def _get_state(self) -> dict[str, Any]:
+        logstd = {} if self._logstd is None else {"logstd": self._logstd.numpy()}
+        return {**super()._get_state(), "actor": self._actor.get_state() | logstd}
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        super()._set_state(state)
+        self._actor.set_state(state["actor"])
+        if self._logstd is not None:
+            self._logstd.assign(state["actor"]["logstd"])

@@ -1,0 +1,1 @@
+"""Deep deterministic policy gradients (Lillicrap et al., 2016)."""

@@ -1,0 +1,107 @@
+"""DDPG's `learn`, with baselines' arguments. The loop is in _epochs.py, the losses in _update.py."""
+
+from typing import Any
+
+from gymnasium.spaces import flatdim
+
+from baselines_bnn._ranges import check_ranges
+from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.common import _mpi, models
+from baselines_bnn.common._evaluation import Evaluator
+from baselines_bnn.common._files import PathLike
+from baselines_bnn.common._runners import make_runner
+from baselines_bnn.common._spaces import as_gymnasium_space
+from baselines_bnn.common._training import Limits, Supervisor, Training
+from baselines_bnn.common.misc_util import set_global_seeds
+from baselines_bnn.ddpg import noise
+from baselines_bnn.ddpg._epochs import Cycles, run_epochs
+from baselines_bnn.ddpg.ddpg_learner import DDPG
+from baselines_bnn.ddpg.memory import Memory
+from baselines_bnn.ddpg.models import Actor, Critic
+from baselines_bnn.errors import UsageError
+
+__all__ = ["learn"]
+
+
+def learn(
+    network: Any,
+    env: Any,
+    seed: int | None = None,
+    total_timesteps: float | None = None,
+    nb_epochs: int | None = None,
+    nb_epoch_cycles: int = 20,
+    nb_rollout_steps: int = 100,
+    reward_scale: float = 1.0,
+    render: bool = False,
+    render_eval: bool = False,
+    noise_type: str | None = "adaptive-param_0.2",
+    normalize_returns: bool = False,
+    normalize_observations: bool = True,
+    critic_l2_reg: float = 1e-2,
+    actor_lr: float = 1e-4,
+    critic_lr: float = 1e-3,
+    popart: bool = False,
+    gamma: float = 0.99,
+    clip_norm: float | None = None,
+    nb_train_steps: int = 50,
+    nb_eval_steps: int = 100,
+    batch_size: int = 64,
+    tau: float = 0.01,
+    eval_env: Any = None,
+    param_noise_adaption_interval: int = 50,
+    *,
+    # From here on, ours; docs/api.md describes them.
+    alpha_bnn: AlphaBNN | None = None,
+    action_layer: int = 0,
+    initializer: str = "orthogonal",
+    target_q: str = "unmasked",
+    target_pessimism: float = 0.56,
+    bootstrap_time_limits: bool = True,
+    param_noise_counter: str = "train_steps",
+    memory_limit: int = 1_000_000,
+    load_path: PathLike | None = None,
+    eval_episodes: int = 1,
+    eval_interval: int | None = None,
+    comm: Any = None,
+    _supervisor: Supervisor | None = None,
+    **network_kwargs: Any,
+) -> DDPG:
+    """Train for `total_timesteps` over all ranks, or else for `nb_epochs` (by default 500), and return the agent.
+
+    Evaluation plays whole episodes, and on average `nb_eval_steps` steps per cycle.
+    """
+    check_ranges(locals())
+    if total_timesteps is not None and nb_epochs is not None:
+        raise UsageError("Give total_timesteps or nb_epochs, not both.")
+    comm = _mpi.or_world(comm)
+    if seed is not None:
+        set_global_seeds(seed)
+    runner = make_runner(env, bootstrap_time_limits, several_copies=True)
+    cycles = Cycles(
+        int(nb_epoch_cycles), int(nb_rollout_steps), int(nb_train_steps),
+        int(param_noise_adaption_interval), param_noise_counter, render,
+    )  # fmt: skip
+    limits = Limits(iters=nb_epochs or 500) if total_timesteps is None else Limits(total_timesteps)
+
+    ob_size, nb_actions = (flatdim(as_gymnasium_space(space)) for space in (env.observation_space, env.action_space))
+    choice = models._choose(network, **network_kwargs)
+    actor = Actor(nb_actions, network=choice, initializer=initializer)
+    critic = Critic(network=choice, initializer=initializer, action_layer=action_layer, alpha_bnn=alpha_bnn)
+    memory = Memory(memory_limit, (nb_actions,), (ob_size,))
+    param_noise, action_noise = noise._parse(noise_type, nb_actions)
+    agent = DDPG(
+        actor, critic, memory, (ob_size,), (nb_actions,), param_noise, action_noise, gamma, tau,
+        normalize_returns, popart, normalize_observations, batch_size,
+        critic_l2_reg=critic_l2_reg, actor_lr=actor_lr, critic_lr=critic_lr, clip_norm=clip_norm,
+        reward_scale=reward_scale, target_q=target_q, target_pessimism=target_pessimism,
+        observation_space=env.observation_space, action_space=env.action_space, comm=comm,
+    )  # fmt: skip
+
+    share = nb_eval_steps / (nb_rollout_steps * runner.copies)
+    evaluator = Evaluator(eval_env, eval_episodes, eval_interval, share, gamma, render_eval)
+    training = Training(
+        agent, env, runner, limits=limits, evaluator=evaluator, window=100,
+        seed=seed, load_path=load_path, comm=comm, supervisor=_supervisor,
+    )  # fmt: skip
+    run_epochs(agent, training, cycles)
+    return agent

@@ -1,0 +1,240 @@
+"""baselines' logger: key-value rows and text lines, written to the console and to files."""
+
+import os
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, ClassVar
+
+from baselines_bnn._launcher import launcher_rank
+from baselines_bnn.common._log_formats import (
+    CSVOutputFormat,
+    HumanOutputFormat,
+    JSONOutputFormat,
+    KVWriter,
+    SeqWriter,
+    TensorBoardOutputFormat,
+)
+from baselines_bnn.common._log_readers import read_csv, read_json, read_tb
+from baselines_bnn.errors import UsageError
+
+__all__ = [
+    "DEBUG", "INFO", "WARN", "ERROR", "DISABLED", "Logger", "KVWriter", "SeqWriter", "HumanOutputFormat",
+    "JSONOutputFormat", "CSVOutputFormat", "TensorBoardOutputFormat", "make_output_format", "configure", "reset",
+    "scoped_configure", "get_current", "get_dir", "set_level", "set_comm", "logkv", "logkv_mean", "logkvs", "getkvs",
+    "dumpkvs", "record_tabular", "dump_tabular", "log", "debug", "info", "warn", "error", "profile_kv", "profile",
+    "read_csv", "read_json", "read_tb",
+]  # fmt: skip
+
+DEBUG, INFO, WARN, ERROR, DISABLED = 10, 20, 30, 40, 50
+
+
+class Logger:
+    """Collects one row at a time and hands it to each output format. With `comm`, rows are averaged over ranks."""
+
+    DEFAULT: ClassVar["Logger | None"] = None
+    CURRENT: ClassVar["Logger | None"] = None
+
+    def __init__(self, dir: str | None, output_formats: Sequence[Any], comm: Any = None) -> None:
+        self.dir, self.output_formats, self.comm = dir, list(output_formats), comm
+        self.level = INFO
+        self.name2val: dict[str, Any] = defaultdict(float)
+        self.name2cnt: dict[str, int] = defaultdict(int)
+
+    def logkv(self, key: str, val: Any) -> None:
+        self.name2val[key] = val
+
+    def logkv_mean(self, key: str, val: float) -> None:
+        self.name2cnt[key] += 1
+        self.name2val[key] += (val - self.name2val[key]) / self.name2cnt[key]
+
+    def dumpkvs(self) -> dict[str, Any]:
+        row = dict(self.name2val) if self.comm is None else self._mean_over_ranks()
+        if self.comm is None or self.comm.rank == 0:
+            for output in self.output_formats:
+                if isinstance(output, KVWriter):
+                    output.writekvs(row)
+        self.name2val.clear()
+        self.name2cnt.clear()
+        return row
+
+    def log(self, *args: Any, level: int = INFO) -> None:
+        if level >= self.level:
+            for output in self.output_formats:
+                if isinstance(output, SeqWriter):
+                    output.writeseq([str(arg) for arg in args])
+
+    def set_level(self, level: int) -> None:
+        self.level = level
+
+    def set_comm(self, comm: Any) -> None:
+        self.comm = comm
+
+    def get_dir(self) -> str | None:
+        return self.dir
+
+    def close(self) -> None:
+        for output in self.output_formats:
+            output.close()
+
+    def _mean_over_ranks(self) -> dict[str, Any]:
+        entries = defaultdict(list)
+        for rank_row in self.comm.allgather({k: (v, self.name2cnt.get(k, 1)) for k, v in self.name2val.items()}):
+            for key, entry in rank_row.items():
+                entries[key].append(entry)
+        return {
+            key: sum(float(value) * count for value, count in found) / sum(count for _, count in found)
+            if all(hasattr(value, "__float__") for value, _ in found)
+            else found[0][0]
+            for key, found in entries.items()
+        }
+
+
+def make_output_format(format: str, ev_dir: str, log_suffix: str = "") -> KVWriter:
+    os.makedirs(ev_dir, exist_ok=True)
+    if format == "stdout":
+        return HumanOutputFormat(sys.stdout)
+    files: dict[str, tuple[Callable[[str], KVWriter], str]] = {
+        "log": (HumanOutputFormat, f"log{log_suffix}.txt"),
+        "csv": (CSVOutputFormat, f"progress{log_suffix}.csv"),
+        "json": (JSONOutputFormat, f"progress{log_suffix}.json"),
+        "tensorboard": (TensorBoardOutputFormat, f"tb{log_suffix}"),
+    }
+    if format not in files:
+        raise UsageError(f"Unknown log format {format!r}: choose from stdout, {', '.join(files)}.")
+    writer, name = files[format]
+    return writer(os.path.join(ev_dir, name))
+
+
+def configure(
+    dir: str | os.PathLike[str] | None = None,
+    format_strs: Sequence[str] | None = None,
+    comm: Any = None,
+    log_suffix: str = "",
+) -> None:
+    """Start logging to `dir`: by default OPENAI_LOGDIR, or else a new temporary folder."""
+    if format_strs is None:
+        variable = ("OPENAI_LOG_FORMAT_MPI", "log") if launcher_rank() else ("OPENAI_LOG_FORMAT", "stdout,log,csv")
+        format_strs = os.getenv(*variable).split(",")
+    folder = _make_folder(dir)
+    formats = [make_output_format(name, folder, log_suffix + _rank_suffix()) for name in format_strs if name]
+    Logger.CURRENT = Logger(folder, formats, comm)
+    if formats:
+        log(f"Logging to {folder}")
+
+
+def _make_folder(dir: str | os.PathLike[str] | None) -> str:
+    temporary = os.path.join(tempfile.gettempdir(), datetime.now().strftime("openai-%Y-%m-%d-%H-%M-%S-%f"))
+    folder = os.path.expanduser(dir or os.getenv("OPENAI_LOGDIR") or temporary)
+    os.makedirs(folder, exist_ok=True)
+    return folder
+
+
+def _rank_suffix() -> str:
+    return f"-rank{launcher_rank():03d}" if launcher_rank() else ""
+
+
+def get_current() -> Logger:
+    if Logger.CURRENT is None:
+        configure()
+        Logger.DEFAULT = Logger.CURRENT
+    assert Logger.CURRENT is not None
+    return Logger.CURRENT
+
+
+def reset() -> None:
+    """Close the configured logger and go back to the default one."""
+    if Logger.CURRENT is not None and Logger.CURRENT is not Logger.DEFAULT:
+        Logger.CURRENT.close()
+    Logger.CURRENT = Logger.DEFAULT
+
+
+@contextmanager
+def scoped_configure(
+    dir: str | None = None, format_strs: Sequence[str] | None = None, comm: Any = None
+) -> Iterator[None]:
+    previous = Logger.CURRENT
+    configure(dir, format_strs, comm)
+    try:
+        yield
+    finally:
+        get_current().close()
+        Logger.CURRENT = previous
+
+
+def logkv(key: str, val: Any) -> None:
+    get_current().logkv(key, val)
+
+
+def logkv_mean(key: str, val: float) -> None:
+    """Like `logkv`, but the row gets the mean of all calls."""
+    get_current().logkv_mean(key, val)
+
+
+def logkvs(d: Mapping[str, Any]) -> None:
+    for key, val in d.items():
+        logkv(key, val)
+
+
+def getkvs() -> dict[str, Any]:
+    return get_current().name2val
+
+
+def dumpkvs() -> dict[str, Any]:
+    """Write the row, start a new one, and return what was written."""
+    return get_current().dumpkvs()
+
+
+record_tabular = logkv
+dump_tabular = dumpkvs
+
+
+def log(*args: Any, level: int = INFO) -> None:
+    get_current().log(*args, level=level)
+
+
+def debug(*args: Any) -> None:
+    log(*args, level=DEBUG)
+
+
+def info(*args: Any) -> None:
+    log(*args, level=INFO)
+
+
+def warn(*args: Any) -> None:
+    log(*args, level=WARN)
+
+
+def error(*args: Any) -> None:
+    log(*args, level=ERROR)
+
+
+def set_level(level: int) -> None:
+    get_current().set_level(level)
+
+
+def set_comm(comm: Any) -> None:
+    get_current().set_comm(comm)
+
+
+def get_dir() -> str | None:
+    return get_current().get_dir()
+
+
+@contextmanager
+def profile_kv(scopename: str) -> Iterator[None]:
+    """Add the seconds spent in the block to the row, under wait_<scopename>."""
+    start = time.time()
+    try:
+        yield
+    finally:
+        getkvs()[f"wait_{scopename}"] += time.time() - start
+
+
+def profile(n: str) -> Any:
+    """`profile_kv` as a decorator."""
+    return profile_kv(n)

@@ -1,0 +1,38 @@
+"""PPO's policy, with baselines' constructor."""
+
+from typing import Any
+
+from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.common.models import mlp
+from baselines_bnn.common.policies import PolicyWithValue
+
+
+class MlpPolicy(PolicyWithValue):
+    """`network` and `value_network` replace the perceptron that the sizes describe, in both or in the critic."""
+
+    def __init__(
+        self,
+        name: str,
+        ob_space: Any,
+        ac_space: Any,
+        hid_size: int = 64,
+        num_hid_layers: int = 2,
+        gaussian_fixed_var: bool = True,
+        *,
+        alpha_bnn: AlphaBNN | None = None,
+        activation: Any = "tanh",
+        initializer: str = "normc",
+        network: Any = None,
+        value_network: Any = None,
+    ) -> None:
+        super().__init__(
+            ob_space,
+            ac_space,
+            network=mlp(num_hid_layers, hid_size, activation) if network is None else network,
+            value_network=value_network,
+            alpha_bnn=alpha_bnn,
+            initializer=initializer,
+            normalize_observations=True,
+            gaussian_fixed_var=gaussian_fixed_var,
+        )
+        self.scope = name

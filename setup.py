@@ -1,0 +1,32 @@
+"""Packaging. requirements.txt pins the versions that the tests and the published figures used."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="baselines_bnn",
+    version="1.0.0",
+    description="PPO, TRPO and DDPG with an alpha-divergence dropout critic, in TensorFlow 2 and MPI",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    packages=find_packages(include=["baselines_bnn", "baselines_bnn.*"]),
+    package_data={"baselines_bnn": ["py.typed", "experiments/sweeps/*.toml"]},
+    python_requires=">=3.11",
+    install_requires=[
+        "tensorflow~=2.22.0",
+        "tensorflow-probability[tf]~=0.25.0",  # it imports under TensorFlow 2.22 only with this extra
+        "gymnasium[mujoco]>=1.4,<2",
+        "mujoco>=4.2",
+        "numpy>=2",
+        "mpi4py>=4.1",
+        "mpich>=5",  # brings mpirun, so that nothing needs root
+        "cloudpickle>=3",
+        "scipy>=1.15",
+        "pandas>=2.2",
+        "matplotlib>=3.9",
+        "rich>=13",
+        "imageio[ffmpeg]>=2.36",
+    ],
+    entry_points={"console_scripts": ["baselines-bnn = baselines_bnn.cli.main:main"]},
+)

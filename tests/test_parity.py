@@ -1,0 +1,171 @@
+"""Whole updates as the 2017 TensorFlow 1 code computed them, replayed through the code that training uses.
+
+PARITY_CASES names the folder of cases. docs/method.md describes their keys.
+"""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box
+from mpi4py import MPI
+
+from baselines_bnn import AlphaBNN
+from baselines_bnn.bnn.masks import Masks
+from baselines_bnn.common._on_policy import prepare_batch
+from baselines_bnn.common.models import mlp
+from baselines_bnn.common.policies import PolicyWithValue
+from baselines_bnn.common.rollouts import _add_values, add_vtarg_and_adv
+from baselines_bnn.ddpg._update import MaskSets
+from baselines_bnn.ddpg.ddpg_learner import DDPG
+from baselines_bnn.ddpg.models import Actor, Critic
+from baselines_bnn.ppo1._update import PPOUpdate
+from baselines_bnn.trpo_mpi._update import PolicyStep, ValueFit
+
+FOLDER = Path(os.environ.get("PARITY_CASES") or Path(__file__).parent / "data" / "parity")
+CASES = sorted(FOLDER.glob("*.npz"))
+COMM = MPI.COMM_SELF
+
+
+class Case:
+    def __init__(self, path):
+        self.data = dict(np.load(path))
+        self.config = json.loads(str(self.data["config"]))
+        self.l2 = self.config.get("l2") or 0.0
+        names = ("alpha", "tau", "keep_prob", "mc_samples", "energy")
+        given = {name: self.config[name] for name in names if name in self.config}
+        self.alpha_bnn = AlphaBNN(**given) if self.config["critic"] == "alpha" else None
+
+    def group(self, prefix):
+        return {key[len(prefix) + 1 :]: value for key, value in self.data.items() if key.startswith(prefix + "/")}
+
+    def network(self, name, layer_norm=False):
+        weights = self.group(f"before/{name}")
+        depth = sum(key.startswith("w") for key in weights) - 1
+        return mlp(depth, len(weights["b0"]), self.config.get(f"{name}_activation", "relu"), layer_norm)
+
+    def masks(self, critic, key="masks"):
+        return critic.given_masks(list(self.data[key])) if self.alpha_bnn else Masks()
+
+    def start(self, networks, *optimizers):
+        """networks: name in the file -> our variables by name."""
+        keys = {}
+        for name, variables in networks.items():
+            assert set(variables) == set(self.group(f"before/{name}"))
+            for key, variable in variables.items():
+                variable.assign(self.data[f"before/{name}/{key}"])
+                keys[id(variable)] = f"{name}/{key}"
+        for adam in optimizers:
+            state = {
+                moment: np.concatenate([self.data[f"before/adam_{moment}/{keys[id(v)]}"].ravel() for v in adam.var_list])
+                for moment in "mv"
+            }
+            adam.set_state({**state, "t": self.data["before/adam_t"]})
+
+    def error(self, name, variables):
+        """‖ours − after‖ / ‖after − before‖."""
+        ours = np.concatenate([variable.numpy().ravel() for variable in variables.values()])
+        before, after = (
+            np.concatenate([self.data[f"{when}/{name}/{key}"].ravel() for key in variables])
+            for when in ("before", "after")
+        )
+        error = np.linalg.norm(ours - after) / np.linalg.norm(after - before)
+        print(f"{name}: {error:.1e}")
+        return error
+
+
+def replay_on_policy(case):
+    config, data, segment = case.config, case.data, case.group("segment")
+    spaces = (Box(-np.inf, np.inf, segment[key].shape[1:]) for key in ("ob", "ac"))
+    pi = PolicyWithValue(
+        *spaces,
+        network=case.network("policy"),
+        value_network=case.network("value", config.get("layer_norm", False)),
+        alpha_bnn=case.alpha_bnn,
+        normalize_observations=True,
+    )
+    networks = {"policy": {**pi._actor.variables, "logstd": pi._logstd}, "value": pi.critic._network.variables}
+    if config["algo"] == "ppo":
+        update = PPOUpdate(pi, config["entcoeff"], case.l2, config["adam_epsilon"], COMM)
+    else:
+        update = ValueFit(pi, config["vf_stepsize"], case.l2, config["adam_epsilon"], COMM)
+    case.start(networks, update.adam)
+    pi.ob_rms.set_state(case.group("before/ob_rms"))
+    pi._value.masks = masks = case.masks(pi.critic)
+
+    _add_values(pi, segment, segment["next_ob"], bool(segment["next_new"]), {}, rng=None)
+    add_vtarg_and_adv(segment, config["gamma"], config["lam"])
+    for key in ("vpred", "nextvpred", "adv", "tdlamret"):
+        np.testing.assert_allclose(segment[key], data[f"expect/{key}"], rtol=0, atol=1e-3, err_msg=key)
+    if "expect/value_passes" in data:
+        expected = data["expect/value_passes"]
+        np.testing.assert_allclose(segment["vpasses"][:, : expected.shape[1]], expected, rtol=0, atol=1e-3)
+
+    batch = prepare_batch(pi, segment, normalize_returns=False, comm=COMM)
+    for key, value in pi.ob_rms.get_state().items():
+        np.testing.assert_allclose(value, data[f"after/ob_rms/{key}"], rtol=1e-9)
+    minibatches = data["minibatches"].astype(np.int32)
+    if config["algo"] == "ppo":
+        lrmult = config["lrmult"]
+        update(batch, minibatches, masks, config["optim_stepsize"] * lrmult, config["clip_param"] * lrmult)
+        assert case.error("policy", networks["policy"]) < 1e-3
+    else:
+        settings = (config[key] for key in ("max_kl", "cg_iters", "cg_damping", "entcoeff"))
+        step = PolicyStep(pi, *settings, COMM)(batch, log=print)
+        update(batch, minibatches, masks)
+        assert case.error("policy", networks["policy"]) < 1e-1
+        assert step.stepsize == data["expect/line_search_fraction"]
+        assert step.meanlosses[1] == pytest.approx(data["expect/meankl"], rel=0.1)
+        assert step.meanlosses[3] == pytest.approx(data["expect/surrgain"], rel=0.1)
+    assert case.error("value", networks["value"]) < 1e-3
+
+
+def replay_ddpg(case):
+    config, batches = case.config, case.group("batches")
+    steps, size, nb_actions = batches["actions"].shape
+    layer_norm = config.get("layer_norm", False)
+    agent = DDPG(
+        Actor(nb_actions, network=case.network("actor", layer_norm)),
+        Critic(
+            network=case.network("critic", layer_norm),
+            alpha_bnn=case.alpha_bnn,
+            action_layer=config["action_joins_at_layer"],
+        ),
+        None,
+        batches["obs0"].shape[2:],
+        (nb_actions,),
+        gamma=config["gamma"],
+        tau=config["target_tau"],
+        actor_lr=config["actor_lr"],
+        critic_lr=config["critic_lr"],
+        comm=COMM,
+    )
+    update, networks = agent._update, {}
+    for name, (online, target) in update._pairs.items():
+        networks |= {name: online.variables, f"target_{name}": target.variables}
+    update.actor_optimizer.epsilon = update.critic_optimizer.epsilon = config["adam_epsilon"]
+    case.start(networks, update.actor_optimizer, update.critic_optimizer)
+    agent.ob_rms.set_state(case.group("before/ob_rms"))
+
+    critic = agent._value.critic
+    masks = MaskSets(case.masks(critic), case.masks(critic, "actor_masks"), Masks())
+    losses = update(agent._transitions(batches, steps, size), masks, None, case.l2, move_targets=True)
+
+    option = case.alpha_bnn
+    log_k = size * np.log(option.mc_samples) / option.alpha if option else 0.0  # the 2017 code left it out
+    np.testing.assert_allclose(losses[:, 0], case.data["expect/critic_loss"] + log_k, rtol=1e-3)
+    np.testing.assert_allclose(losses[:, 1], case.data["expect/actor_loss"], rtol=1e-3)
+    for name, variables in networks.items():
+        assert case.error(name, variables) < 1e-3
+
+
+def test_there_are_cases():
+    assert CASES, f"no .npz in {FOLDER}"
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_reference_update(path):
+    case = Case(path)
+    {"ppo": replay_on_policy, "trpo": replay_on_policy, "ddpg": replay_ddpg}[case.config["algo"]](case)
