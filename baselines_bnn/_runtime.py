@@ -16,9 +16,11 @@ def prepare_environment() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # unused under XLA, and it announces itself at any log level
 
 
-def start_tensorflow(device: str = "cpu", local_rank: int = 0) -> None:
+def start_tensorflow(device: str = "cpu", local_rank: int = 0, needs_keras: bool = True) -> None:
     """For commands: import TensorFlow, and put this rank on the CPU or on one GPU."""
     prepare_environment()
+    if not needs_keras:  # TensorFlow Probability loads Keras 2 in any case; Keras 3 on top costs two more seconds
+        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
     gc.disable()  # the import makes millions of lasting objects; scanning them again and again takes seconds
     import tensorflow as tf
     import tensorflow_probability  # noqa: F401

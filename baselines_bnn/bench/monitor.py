@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import time
 import warnings
 from collections.abc import Sequence
@@ -100,8 +101,8 @@ class Monitor(EitherWrapper):
         path = Path(filename)
         if not filename.endswith(self.EXT):
             path = path / self.EXT if path.is_dir() else Path(f"{filename}.{self.EXT}")
-        # Under MPI, a name without a number in it is taken to be the same on all ranks.
-        shared = launcher_rank() and not any(character.isdigit() for character in path.name)
+        # Under MPI, a name without the rank in it is taken to be the same on all ranks.
+        shared = launcher_rank() and launcher_rank() not in map(int, re.findall(r"\d+", path.name))
         return path.with_name(f"{launcher_rank()}.{path.name}") if shared else path
 
     def _open(self, path: Path, append: bool = False) -> None:
@@ -131,9 +132,8 @@ class LoadMonitorResultsError(SavedFileError):
 
 def get_monitor_files(dir: PathLike) -> list[str]:
     """The monitor files in a folder, in either format."""
-    return sorted(str(path) for ending in ("csv", "json") for path in Path(dir).glob(f"[!.]*monitor.{ending}")) + [
-        str(path) for ending in ("csv", "json") if (path := Path(dir, f"monitor.{ending}")).exists()
-    ]
+    paths = (path for ending in ("csv", "json") for path in Path(dir).glob(f"*monitor.{ending}"))
+    return sorted(str(path) for path in paths if not path.name.startswith("._"))  # macOS adds such files to copies
 
 
 def _training_logs(dir: PathLike) -> dict[str, Log]:

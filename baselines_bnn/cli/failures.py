@@ -4,12 +4,19 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from baselines_bnn._launcher import launcher_rank
+from baselines_bnn._runtime import prepare_environment
 from baselines_bnn.errors import BaselinesError, UsageError
 
 _SECONDS_TO_AGREE = 3.0
+
+
+def run_script(main: Callable[[], object]) -> NoReturn:
+    """Run the `main` of a baselines-style script, quietly and with both guards, and exit."""
+    prepare_environment()
+    sys.exit(guard(lambda: guard_ranks(lambda comm: main())))
 
 
 def guard(command: Callable[[], int | None]) -> int:
@@ -32,16 +39,18 @@ def guard_ranks(command: Callable[[Any], object]) -> int:
     try:
         command(comm)
         return 0
+    except SystemExit as error:  # argparse has had its say; but one rank that leaves alone still ends them all
+        message, status = ("", error.code or 0) if isinstance(error.code, int | None) else (str(error.code), 1)
     except BaseException as error:
         message, status = _describe(error), _status(error)
     everyone_failed, deadline = side_channel.Ibarrier(), time.monotonic() + _SECONDS_TO_AGREE
     while not everyone_failed.Test():
         # Higher ranks wait a little longer, so that of several with one cause only the first speaks.
         if time.monotonic() > deadline + min(comm.rank, 8) / 4:
-            print(f"Rank {comm.rank}: {message}", file=sys.stderr)
-            _mpi.abort(comm, status)
+            print(f"Rank {comm.rank}: {message or 'it called sys.exit.'}", file=sys.stderr)
+            _mpi.abort(comm, status or 1)
         time.sleep(0.01)
-    if comm.rank == 0:
+    if comm.rank == 0 and message:
         print(message, file=sys.stderr, flush=True)
     side_channel.Barrier()
     return status

@@ -18,8 +18,8 @@ _Settings = TypeVar("_Settings")
 class Parser(argparse.ArgumentParser):
     """Takes - and _ alike in a flag's name, and no abbreviations, which a later flag could make ambiguous."""
 
-    def __init__(self, prog: str | None, description: str | None) -> None:
-        super().__init__(prog=prog, description=description, allow_abbrev=False)
+    def __init__(self, prog: str | None, description: str | None, add_help: bool = True) -> None:
+        super().__init__(prog=prog, description=description, allow_abbrev=False, add_help=add_help)
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
         parsed, unknown = self.parse_known_args([self._respell(argument) for argument in arguments])

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import cloudpickle
 import numpy as np
@@ -11,12 +11,13 @@ import tensorflow as tf
 from baselines_bnn._ranges import check_ranges
 from baselines_bnn.bnn.posterior import Posterior
 from baselines_bnn.common._files import PathLike
-from baselines_bnn.common._spaces import ObservationCodec, action_decoder, as_gymnasium_space, describe_space
+from baselines_bnn.common._spaces import ObservationCodec, action_decoder, as_gymnasium_space, build_space, describe_space
 from baselines_bnn.common._storage import blame_file, load_tree, model_path, save_tree
 from baselines_bnn.common._value import ValueFunction
 from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
 from baselines_bnn.errors import SavedFileError, UsageError
 
+_GRAPH_MEMBERS = ("pd", "vf", "vpred", "vpred_mc_mean", "vpred_dropout_networks", "variance", "actor_tf", "critic_tf")
 _FAMILIAR_ROWS = 2048
 _FAMILIAR_STRIDE = 16  # so the rows span the last 32,768 steps
 
@@ -38,6 +39,12 @@ class Agent:
         self._familiar = np.zeros((0, self._observations.size), np.float32)
         self._rng = np.random.default_rng(np.random.randint(2**31))  # for users' calls; training has its own streams
         self._pickled_env_fn: np.ndarray | None = None
+
+    if not TYPE_CHECKING:  # to a type checker it would make every name valid
+
+        def __getattr__(self, name: str) -> Any:
+            advice = "; it was a TensorFlow 1 tensor: use predict, step or posterior" if name in _GRAPH_MEMBERS else ""
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{advice}.")
 
     def predict(self, obs: Any, deterministic: bool = True) -> Any:
         """The action for env.step from one raw observation, or a batch of actions from a batch."""
@@ -72,8 +79,7 @@ class Agent:
             mine = self._description()
             if saved["kind"] != self._kind:
                 raise SavedFileError(f"{path} holds a {saved['kind']} agent, and this is a {self._kind} agent.")
-            if any(_signature(saved[key]) != _signature(mine[key]) for key in ("observation_space", "action_space")):
-                raise SavedFileError(f"{path} is for another task ({saved['env_id']}): its spaces differ.")
+            self._check_spaces(path, build_space(saved["observation_space"]), build_space(saved["action_space"]))
             for key, value in mine["architecture"].items():
                 if _without_code(saved["architecture"][key]) != _without_code(value):
                     raise SavedFileError(f"{path} has {key} = {saved['architecture'][key]}, and this agent {value}.")
@@ -104,6 +110,11 @@ class Agent:
             "architecture": {**shared, **self._architecture()},
             "alpha_bnn": asdict(option) if option else None,
         }
+
+    def _check_spaces(self, path: Path, ob_space: Any, ac_space: Any) -> None:
+        for mine, other in ((self.observation_space, ob_space), (self.action_space, ac_space)):
+            if describe_space(mine) | {"dtype": None} != describe_space(other) | {"dtype": None}:
+                raise SavedFileError(f"{path} is for another task: the space {other} does not match {mine}.")
 
     def _restore(self, saved: dict[str, Any], with_masks: bool = True) -> None:
         self.env_id, self._pickled_env_fn = saved["env_id"], saved["env_fn"]
@@ -174,10 +185,6 @@ class Agent:
     def _action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
         """For export: the flat noise-free action before clipping, and the critic's second input."""
         raise NotImplementedError
-
-
-def _signature(space: dict[str, Any]) -> Any:
-    return {key: value for key, value in space.items() if key != "dtype"}
 
 
 def _without_code(value: Any) -> Any:

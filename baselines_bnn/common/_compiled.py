@@ -9,7 +9,39 @@ import tensorflow as tf
 from baselines_bnn.common import _mpi
 
 
+class Compiled:
+    """A tf.function on nests of arrays, traced once per set of shapes and called without tf.function's dispatch.
+
+    That dispatch (binding arguments to a signature, matching trace types) takes longer than most of our graphs run.
+    Whatever is not an array, such as a number of steps, is a constant of the trace.
+    """
+
+    def __init__(self, function: Callable[..., Any], jit_compile: bool = True, any_length: bool = False) -> None:
+        """any_length: one trace serves every length of the first array."""
+        self._function, self._jit_compile, self._any_length = function, jit_compile, any_length
+        self._traces: dict[tuple[Any, ...], Any] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        leaves = [tf.constant(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in tf.nest.flatten(arguments)]
+        key = [(tuple(leaf.shape), leaf.dtype) if isinstance(leaf, tf.Tensor) else leaf for leaf in leaves]
+        if self._any_length:
+            key[0] = ((None, *key[0][0][1:]), key[0][1])
+        concrete = self._traces.get(tuple(key)) or self._trace(arguments, tuple(key))
+        return concrete._call_flat([leaf for leaf in leaves if isinstance(leaf, tf.Tensor)], concrete.captured_inputs)
+
+    def _trace(self, structure: Any, key: tuple[Any, ...]) -> Any:
+        def flat_function(*tensors: tf.Tensor) -> Any:
+            supply = iter(tensors)
+            leaves = [next(supply) if isinstance(entry, tuple) else entry for entry in key]
+            return self._function(*tf.nest.pack_sequence_as(structure, leaves))
+
+        function = tf.function(flat_function, jit_compile=self._jit_compile, autograph=False)
+        self._traces[key] = function.get_concrete_function(*(tf.TensorSpec(*e) for e in key if isinstance(e, tuple)))
+        return self._traces[key]
+
+
 def xla(function: Callable[..., Any]) -> Any:
+    """One XLA computation inside a graph that is being traced."""
     return tf.function(function, jit_compile=True, autograph=False)
 
 
@@ -37,7 +69,7 @@ class FlatView:
             for variable, value in zip(self.variables, unflatten(flat, self.variables), strict=True):
                 variable.assign(value)
 
-        self._assign = tf.function(assign, autograph=False)
+        self._assign = Compiled(assign, jit_compile=False)
 
     def get(self) -> np.ndarray:
         return np.concatenate([variable.numpy().ravel() for variable in self.variables])
@@ -64,7 +96,7 @@ class StepLoop:
 
     def __init__(self, stages: Sequence[Stage], comm: Any) -> None:
         self._stages, self._comm = stages, comm
-        self._run = xla(self._alone) if comm.size == 1 else tf.function(self._together, autograph=False)
+        self._run = Compiled(self._alone) if comm.size == 1 else Compiled(self._together, jit_compile=False)
 
     def __call__(self, steps: int, inputs: Any) -> np.ndarray:
         """[steps, metrics] of the last stage, averaged over ranks."""

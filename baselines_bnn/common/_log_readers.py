@@ -32,6 +32,10 @@ class Log:
         return pd.DataFrame(self.rows, columns=self.columns)
 
 
+def progress_file(folder: Path) -> Path | None:
+    return next((path for name in ("progress.json", "progress.csv") if (path := folder / name).exists()), None)
+
+
 def read_progress(path: PathLike) -> Log:
     lines, cut_off = _lines(path)
     return _json_log(path, lines, cut_off) if str(path).endswith(".json") else _csv_log(path, lines, cut_off)

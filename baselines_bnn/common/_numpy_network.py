@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-import tensorflow as tf
 
 from baselines_bnn.bnn._layers import ACTIVATIONS, LAYER_NORM_EPSILON, Dense, Network
+from baselines_bnn.common._compiled import Compiled
 
 
 class NumpyNetwork:
@@ -16,13 +16,12 @@ class NumpyNetwork:
         self._network = network
         self._trunk = network.trunk.twin() if network.trunk else None
         if self._trunk:  # a user's network has no NumPy form, so it runs as a concrete function
-            signature = tf.TensorSpec([None, network.input_size])
-            self._features = tf.function(self._trunk.linear).get_concrete_function(signature)
+            self._features = Compiled(self._trunk.linear, jit_compile=False, any_length=True)
         self.set_state(network.get_state())
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         if self._trunk:
-            x = self._features(tf.constant(np.atleast_2d(x))).numpy().reshape(*x.shape[:-1], -1)
+            x = self._features(np.atleast_2d(x)).numpy().reshape(*x.shape[:-1], -1)
         for kernel, bias, in_place in self._layers:
             x = x.dot(kernel)
             x += bias

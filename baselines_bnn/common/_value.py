@@ -10,7 +10,7 @@ from baselines_bnn.bnn.critic import Critic
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.bnn.posterior import Posterior, noise_from_moments
 from baselines_bnn.common import _mpi
-from baselines_bnn.common._compiled import xla
+from baselines_bnn.common._compiled import Compiled, xla
 from baselines_bnn.common.mpi_running_mean_std import _MIN_VARIANCE
 
 _BLOCK = 128  # Rows per XLA call. One size means one compilation, and memory that does not grow with the batch.
@@ -59,11 +59,9 @@ class ValueFunction:
         self.scale = ReturnScale()
         self.masks = critic.draw_masks(np.random.default_rng(np.random.randint(2**31)))
         self._residuals: list[float] | None = None  # running means of the squared error and of the passes' variance
-        self._passes_by_block = tf.function(self._blocks, autograph=False)
-        self._block = xla(lambda *inputs: self.scale.denormalize(critic._passes_in_either_form(*inputs)))
-        self._concrete: Any = None
-        self.update_scale = tf.function(lambda totals: self.scale.update(totals, preserve=[critic]), autograph=False)
-        self.to_outputs = tf.function(self.scale.normalize, autograph=False)
+        self._passes_by_block = Compiled(self._blocks, jit_compile=False, any_length=True)
+        self.update_scale = Compiled(lambda totals: self.scale.update(totals, preserve=[critic]), jit_compile=False)
+        self.to_outputs = Compiled(self.scale.normalize, jit_compile=False)
 
     @property
     def refresh(self) -> str:
@@ -80,10 +78,7 @@ class ValueFunction:
         rows = obs if action is None else np.concatenate([obs, action], axis=1)
         padded = np.zeros((-(-len(rows) // _BLOCK), _BLOCK, rows.shape[1]), np.float32)
         padded.reshape(-1, rows.shape[1])[: len(rows)] = rows
-        masks = tf.nest.map_structure(lambda part: None if part is None else tf.constant(part), self.masks)
-        if self._concrete is None:
-            self._concrete = self._passes_by_block.get_concrete_function(tf.TensorSpec([None, *padded.shape[1:]]), masks)
-        blocks = self._concrete(tf.constant(padded), masks).numpy()  # [blocks, K, _BLOCK]
+        blocks = self._passes_by_block(padded, self.masks).numpy()  # [blocks, K, _BLOCK]
         return np.concatenate(blocks, axis=1)[:, : len(rows)]
 
     def _blocks(self, blocks: tf.Tensor, masks: Masks) -> tf.Tensor:
@@ -91,9 +86,10 @@ class ValueFunction:
 
         def one(rows: tf.Tensor) -> tf.Tensor:
             action = rows[:, network.input_size :] if network.action_size else None
-            return self._block(rows[:, : network.input_size], masks, action)
+            passes = self.critic._passes_in_either_form(rows[:, : network.input_size], masks, action)
+            return self.scale.denormalize(passes)
 
-        return tf.map_fn(one, blocks, parallel_iterations=1)
+        return tf.map_fn(xla(one), blocks, parallel_iterations=1)
 
     def training_masks(self, rng: np.random.Generator, steps: int, current: Masks | None = None) -> Masks:
         """The masks for the next `steps` gradient steps."""

@@ -19,18 +19,16 @@ _REGISTERED: dict[str, Callable[..., Any]] = {}
 
 @dataclass(frozen=True)
 class _Mlp:
-    num_layers: int
-    num_hidden: int
+    hidden_sizes: tuple[int, ...]
     activation: str
     layer_norm: bool
 
     def layers(self, input_shape: tuple[int, ...]) -> dict[str, Any]:
         """Keywords for the critic builders and for Network."""
-        sizes = [self.num_hidden] * self.num_layers
-        return {"hidden_sizes": sizes, "activation": self.activation, "layer_norm": self.layer_norm}
+        return self.describe()
 
     def describe(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"hidden_sizes": list(self.hidden_sizes)}
 
 
 @dataclass(frozen=True)
@@ -73,10 +71,10 @@ def register(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 @register("mlp")
 def mlp(num_layers: int = 2, num_hidden: int = 64, activation: Any = "tanh", layer_norm: bool = False) -> _Mlp:
     """Hidden layers of one width. `activation` is relu, tanh or leaky_relu, by name or as TensorFlow's function."""
-    name = getattr(activation, "__name__", activation)
+    name = str(getattr(activation, "__name__", activation)).rpartition(".")[2]  # a flag may say tf.nn.relu
     choice = {"num_layers": num_layers, "num_hidden": num_hidden, "activation": {"lrelu": "leaky_relu"}.get(name, name)}
     check_ranges(choice)
-    return _Mlp(int(num_layers), int(num_hidden), choice["activation"], bool(layer_norm))
+    return _Mlp((int(num_hidden),) * int(num_layers), choice["activation"], bool(layer_norm))
 
 
 def get_network_builder(name: Any) -> Callable[..., Any]:
@@ -108,8 +106,10 @@ def _choose(network: Any, **network_kwargs: Any) -> _Choice:
         if hasattr(made, "trainable_variables"):  # a builder that has no use for the shape
             return _Custom(lambda shape: function(**network_kwargs))
         return made if isinstance(made, _Choice) else _Custom(made)
-    if network_kwargs and isinstance(network, _Mlp) and set(network_kwargs) <= set(asdict(network)):
-        return mlp(**{**asdict(network), **network_kwargs})
+    if network_kwargs and isinstance(network, _Mlp):
+        sizes = {"num_layers": len(network.hidden_sizes), "num_hidden": network.hidden_sizes[0]}
+        present = {**sizes, "activation": network.activation, "layer_norm": network.layer_norm}
+        return _choose(mlp, **present | network_kwargs)
     if network_kwargs:
         raise UsageError(f"Neither learn nor the network takes these keywords: {', '.join(network_kwargs)}.")
     return network
@@ -118,7 +118,7 @@ def _choose(network: Any, **network_kwargs: Any) -> _Choice:
 def _rebuild(description: dict[str, Any], trust: bool, network: Any) -> _Choice:
     """The choice that `describe` saved. A saved builder is code, so it runs only if trusted."""
     if "builder" not in description:
-        return mlp(**description)
+        return _Mlp(tuple(description["hidden_sizes"]), description["activation"], description["layer_norm"])
     if network is not None:
         return _choose(network)
     if not trust:

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from baselines_bnn.common import _mpi
-from baselines_bnn.common._compiled import FlatView, unflatten, xla
+from baselines_bnn.common._compiled import Compiled, FlatView, unflatten
 
 
 class MpiAdam:
@@ -28,7 +28,7 @@ class MpiAdam:
         self._flat = FlatView(self.var_list)
         self.m, self.v = (tf.Variable(np.zeros(self._flat.size, np.float32)) for _ in range(2))
         self.t = tf.Variable(0, dtype=tf.int64)
-        self._compiled_apply = xla(self._apply)
+        self._compiled_apply = Compiled(self._apply)
 
     def update(self, localg: np.ndarray, stepsize: float) -> None:
         """One step along the mean of the ranks' flat gradients. Every rank must call this."""

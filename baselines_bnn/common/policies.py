@@ -15,7 +15,7 @@ from baselines_bnn.common._numpy_network import NumpyNetwork
 from baselines_bnn._runtime import limit_tensorflow
 from baselines_bnn.common._value import ValueFunction
 from baselines_bnn.common.distributions import make_pdtype
-from baselines_bnn.errors import UsageError
+from baselines_bnn.errors import NotPortedError, UsageError
 
 
 class PolicyWithValue(Agent):
@@ -40,6 +40,8 @@ class PolicyWithValue(Agent):
         limit_tensorflow()
         super().__init__(ob_space, ac_space, normalize_observations, (-5.0, 5.0))
         self.pdtype = make_pdtype(ac_space)
+        if value_network == "shared":
+            raise NotPortedError("Actor and critic cannot share layers, or dropout would reach the actor: use 'copy'.")
         self._choice = models._choose(network)
         self._value_choice = self._choice if value_network in (None, "copy") else models._choose(value_network)
         size = self._observations.size

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from baselines_bnn.bnn._acting import acting_value
 from baselines_bnn.bnn.masks import Masks
-from baselines_bnn.common._compiled import Stage, StepLoop, flatten, xla
+from baselines_bnn.common._compiled import Compiled, Stage, StepLoop, flatten
 from baselines_bnn.common.mpi_adam import MpiAdam
 
 if TYPE_CHECKING:
@@ -58,8 +58,8 @@ class DDPGUpdate:
         self._ranks = comm.size
         self._loops = {moving: StepLoop(stages, comm) for moving in (True, False)}
         self._moving_targets = True
-        self.move_targets = xla(self._move_targets)
-        self.preview = xla(self._preview)
+        self.move_targets = Compiled(self._move_targets)
+        self.preview = Compiled(self._preview)
 
     def __call__(self, batches: Transitions, masks: MaskSets, picks: Any, l2: float, move_targets: bool) -> np.ndarray:
         """[steps, 2]: the critic's and the actor's loss at each step."""

@@ -80,7 +80,7 @@ def run(settings: RunSettings, options: RunOptions, comm: Any) -> None:
             _check_load_path(load_path, env_id, options)
         for line in filter(None, [notice, _describe(settings, comm.size), *supervisor.notices]):
             supervisor.say(line)
-        start_tensorflow(options.device, rank_on_this_host())
+        start_tensorflow(options.device, rank_on_this_host(), needs_keras=":" in env_id)
         comm.Barrier()
         settings.learn(env, eval_env=eval_env, load_path=load_path, comm=comm, _supervisor=supervisor)
         supervisor.finish()

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.common import _mpi
-from baselines_bnn.common._compiled import Stage, StepLoop, flat_gradient, flatten, xla
+from baselines_bnn.common._compiled import Compiled, Stage, StepLoop, flat_gradient, flatten
 from baselines_bnn.common._on_policy import Batch
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.policies import PolicyWithValue
@@ -30,8 +30,8 @@ class PPOUpdate:
         self.adam = MpiAdam(pi.get_trainable_variables(), epsilon=adam_epsilon, comm=comm)
         step = Stage(self._gradient, self._apply, self.adam._flat.size, len(LOSS_NAMES))
         self._loop = StepLoop([step], comm)
-        self._params = xla(pi._params)
-        self._final_losses = xla(self._losses_of_batch)
+        self._params = Compiled(pi._params)
+        self._final_losses = Compiled(self._losses_of_batch)
 
     def __call__(
         self, batch: Batch, minibatches: np.ndarray, masks: Masks, stepsize: float, clip: float

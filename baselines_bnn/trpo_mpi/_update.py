@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.common import _mpi
-from baselines_bnn.common._compiled import FlatView, Stage, StepLoop, flat_gradient, flatten, xla
+from baselines_bnn.common._compiled import Compiled, FlatView, Stage, StepLoop, flat_gradient, flatten
 from baselines_bnn.common._on_policy import Batch
 from baselines_bnn.common.cg import cg
 from baselines_bnn.common.mpi_adam import MpiAdam
@@ -36,9 +36,9 @@ class PolicyStep:
         self._pi, self._comm = pi, comm
         self._max_kl, self._cg_iters, self._cg_damping, self._ent_coef = max_kl, cg_iters, cg_damping, ent_coef
         self.flat = FlatView(pi._actor_variables)
-        self._compute_gradient = xla(self._gradient)
-        self._compute_losses = xla(lambda batch, old_params: self._losses(pi._params(batch.obs), old_params, batch))
-        self._compute_fisher_product = xla(self._fisher_product)
+        self._compute_gradient = Compiled(self._gradient)
+        self._compute_losses = Compiled(lambda batch, old_params: self._losses(pi._params(batch.obs), old_params, batch))
+        self._compute_fisher_product = Compiled(self._fisher_product)
 
     def __call__(self, batch: Batch, log: Callable[[str], object]) -> StepResult:
         gradient, losses, old_params = self._compute_gradient(batch)
@@ -50,7 +50,7 @@ class PolicyStep:
             log("The gradient is zero; the policy stays as it is.")
             return unchanged
 
-        sample = batch.obs[::_FISHER_STRIDE]
+        sample = tf.constant(batch.obs.numpy()[::_FISHER_STRIDE])
 
         def fisher_vector_product(vector: np.ndarray) -> np.ndarray:
             return self._average(self._compute_fisher_product(sample, vector)) + np.float32(self._cg_damping) * vector

@@ -1,0 +1,15 @@
+"""The play command."""
+
+from collections.abc import Sequence
+
+from baselines_bnn.cli import flags
+from baselines_bnn.experiments.play import PlayOptions, play
+
+
+def main(arguments: Sequence[str], prog: str | None) -> int:
+    parser = flags.Parser(prog, "Evaluate a saved agent, show it, record it, plot its value, or export it.")
+    parser.add_argument("run", metavar="RUN", help="a run's folder, or a model's file")
+    flags.add_flags(parser, "play", PlayOptions)
+    parsed = parser.parse(arguments)
+    play(parsed.run, flags.build(PlayOptions, parsed))
+    return 0

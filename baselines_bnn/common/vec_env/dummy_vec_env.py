@@ -1,0 +1,61 @@
+"""Copies of an environment that are stepped in turn, in this process."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from baselines_bnn.common import _protocols
+from baselines_bnn.common.vec_env.vec_env import VecEnv
+
+
+class DummyVecEnv(VecEnv):
+    """The copies may be of either protocol. At an ending, the info holds the last observation, "terminal_observation"."""
+
+    def __init__(self, env_fns: Sequence[Callable[[], Any]]) -> None:
+        self.envs = [make() for make in env_fns]
+        super().__init__(len(self.envs), self.envs[0].observation_space, self.envs[0].action_space)
+        self.spec = getattr(self.envs[0], "spec", None)
+        self._seed: int | None = None
+
+    def seed(self, seed: int | None = None) -> None:
+        """At the next reset, copy i gets seed + i."""
+        self._seed = seed
+
+    def reset(self) -> Any:
+        seed, self._seed = self._seed, None
+        return _stack([_reset(env, None if seed is None else seed + i) for i, env in enumerate(self.envs)])
+
+    def step_async(self, actions: Any) -> None:
+        unbatched = self.num_envs == 1 and np.shape(actions) == self.action_space.shape
+        self._actions = [actions] if unbatched else actions
+
+    def step_wait(self) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
+        results = []
+        for env, action in zip(self.envs, self._actions, strict=True):
+            ob, reward, done, info = _protocols.four_values(env.step(action))
+            if done:
+                info = {**info, "terminal_observation": deepcopy(ob)}
+                ob = _reset(env)
+            results.append((ob, reward, done, info))
+        obs, rewards, dones, infos = zip(*results, strict=True)
+        return _stack(obs), np.array(rewards, np.float32).reshape(self.num_envs), np.array(dones), list(infos)
+
+    def render(self, mode: str = "human") -> Any:
+        return self.envs[0].render()
+
+    def close(self) -> None:
+        for env in self.envs:
+            if hasattr(env, "close"):
+                env.close()
+
+
+def _reset(env: Any, seed: int | None = None) -> Any:
+    return _protocols.observation_of(env, _protocols.reset(env, seed))
+
+
+def _stack(obs: Sequence[Any]) -> Any:
+    if isinstance(obs[0], dict):
+        return {key: _stack([ob[key] for ob in obs]) for key in obs[0]}
+    return tuple(map(_stack, zip(*obs, strict=True))) if isinstance(obs[0], tuple) else np.array(obs)

@@ -1,0 +1,115 @@
+"""One contestant of the benchmark: it trains without end, and prints the time and step count at each update.
+
+The peers run this file by path in their own virtual environment, so it imports each library only where it needs it.
+"""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from types import SimpleNamespace
+from typing import Any
+
+_ENDLESS = 10**9
+
+
+def report(**message: Any) -> None:
+    os.write(1, f"{json.dumps(message)}\n".encode())  # one write, so that the ranks' lines stay whole
+
+
+def tick(steps: int) -> None:
+    report(time=time.monotonic(), steps=steps)
+
+
+def bare(case: dict[str, Any]) -> None:
+    import gymnasium
+
+    env = gymnasium.make(case["env"], disable_env_checker=True)
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    actions = [env.action_space.sample() for _ in range(1000)]
+    tick(0)
+    for steps in range(len(actions), _ENDLESS, len(actions)):
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+        tick(steps)
+
+
+def ours(case: dict[str, Any]) -> None:
+    """As the run scripts do it, with monitor and logs, but without evaluation or checkpoints, as the peers."""
+    from baselines_bnn._runtime import start_tensorflow
+
+    start_tensorflow(case.get("device", "cpu"), needs_keras=False)
+    import numpy as np
+
+    from baselines_bnn import bench, logger
+    from baselines_bnn.common import _mpi
+    from baselines_bnn.common.envs import make_task
+    from baselines_bnn.experiments.algorithms import ALGORITHMS
+
+    comm = _mpi.world()
+
+    def begin(training: Any) -> None:
+        if case.get("fill_replay"):
+            rows = training.agent.memory._rows
+            rows.data[:], rows.length = np.random.uniform(0, 0.1, rows.data.shape[1]), rows.maxlen
+        end_iteration(training, {})
+
+    def end_iteration(training: Any, row: dict[str, Any]) -> None:
+        if comm.rank == 0:
+            tick(training.timesteps_so_far)
+
+    folder = tempfile.mkdtemp(dir=case["scratch"])
+    logger.configure(folder, ["log", "csv"])
+    settings = ALGORITHMS[case["algorithm"]](env=case["env"], num_timesteps=_ENDLESS, **case["settings"]).resolved()
+    env = bench.Monitor(make_task(case["env"]), folder)
+    settings.learn(env, comm=comm, _supervisor=SimpleNamespace(begin=begin, end_iteration=end_iteration))
+
+
+def peer(case: dict[str, Any]) -> None:
+    """The same networks, batch sizes and numbers of gradient steps as the paper's settings."""
+    import importlib
+
+    import gymnasium
+    import numpy as np
+    import torch
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.noise import NormalActionNoise
+
+    class Ticker(BaseCallback):
+        def _on_step(self) -> bool:
+            return True
+
+        def _on_rollout_start(self) -> None:
+            tick(self.model.num_timesteps)
+
+    torch.set_num_threads(1)
+    env = gymnasium.make(case["env"], disable_env_checker=True)
+    relu = importlib.import_module("flax.linen").relu if case["library"] == "sbx" else torch.nn.ReLU
+    zeros = np.zeros(env.action_space.shape or ())
+    by_algorithm: dict[str, dict[str, Any]] = {
+        "ppo": {"n_steps": 2048, "n_epochs": 10},
+        "trpo": {"n_steps": 1024, "n_critic_updates": 5, "cg_max_steps": 10, "sub_sampling_factor": 5},
+        "ddpg": {
+            "train_freq": 100,
+            "gradient_steps": 50,
+            "learning_starts": 0,
+            "action_noise": NormalActionNoise(zeros, zeros + 0.2),
+        },
+    }
+    algorithm = getattr(importlib.import_module(case["library"]), case["algorithm"].upper())
+    networks = {"net_arch": [64, 64], "activation_fn": relu}
+    keywords = by_algorithm[case["algorithm"]]
+    model = algorithm("MlpPolicy", env, batch_size=64, policy_kwargs=networks, seed=0, device="cpu", **keywords)
+    model.learn(_ENDLESS, callback=Ticker())
+
+
+if __name__ == "__main__":
+    given = json.loads(sys.argv[1])
+    rank = int(os.environ.get("PMI_RANK") or os.environ.get("OMPI_COMM_WORLD_RANK") or 0)
+    os.sched_setaffinity(0, [given["cores"][rank % len(given["cores"])]])
+    report(pid=os.getpid())
+    {"bare": bare, "ours": ours}.get(given["library"], peer)(given)

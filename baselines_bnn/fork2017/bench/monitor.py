@@ -1,0 +1,42 @@
+"""The fork's monitor.json, and its dict of results."""
+
+import json
+from typing import IO, Any
+
+import gymnasium
+
+from baselines_bnn.bench import monitor as current
+from baselines_bnn.bench.monitor import LoadMonitorResultsError, get_monitor_files
+
+__all__ = ["LoadMonitorResultsError", "Monitor", "get_monitor_files", "load_results"]
+
+
+class Monitor(current.Monitor):
+    EXT = "monitor.json"
+
+    def __init__(self, env: Any, filename: str | None, allow_early_resets: bool = False) -> None:
+        super().__init__(env, filename, allow_early_resets)
+        self.current_metadata: dict[str, Any] = {}
+
+    def _write_header(self, file: IO[str]) -> None:
+        env_id = self.spec.id if self.spec else "Unknown"
+        print(json.dumps({"t_start": self.tstart, "gym_version": gymnasium.__version__, "env_id": env_id}), file=file)
+
+    def _write_episode(self, file: IO[str], episode: dict[str, Any]) -> None:
+        print(json.dumps(episode | {"r": self.episode_rewards[-1]} | self.current_metadata), file=file)
+
+
+def load_results(dir: str, raw_episodes: bool = False) -> Any:
+    """The training episodes of a folder, in either format, in the order in which they ended."""
+    episodes = current.load_results(dir)
+    start, header = min(header["t_start"] for header in episodes.headers), episodes.headers[0]
+    times, lengths, returns = (episodes.t + start).tolist(), episodes.l.tolist(), episodes.r.tolist()
+    if raw_episodes:
+        return [{"r": r, "l": n, "abstime": t} for r, n, t in zip(returns, lengths, times, strict=True)]
+    return {
+        "env_info": {"env_id": header.get("env_id"), "gym_version": header.get("gym_version")},
+        "episode_end_times": times,
+        "episode_lengths": lengths,
+        "episode_rewards": returns,
+        "initial_reset_time": start,
+    }

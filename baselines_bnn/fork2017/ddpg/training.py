@@ -1,0 +1,73 @@
+"""The fork's DDPG training function."""
+
+from dataclasses import replace
+from typing import Any
+
+from baselines_bnn.common import _mpi
+from baselines_bnn.common._evaluation import Evaluator
+from baselines_bnn.common._runners import make_runner
+from baselines_bnn.common._training import Limits, Training
+from baselines_bnn.ddpg._epochs import Cycles, run_epochs
+from baselines_bnn.ddpg.ddpg_learner import DDPG
+from baselines_bnn.errors import UsageError
+
+
+class _FadingPenalty(DDPG):
+    """Dropout with override_reg: keep_prob · batch_size / entries on each sample's loss, as the fork intended."""
+
+    def _l2(self) -> float:
+        assert self.critic.alpha_bnn
+        return self.critic.alpha_bnn.keep_prob * self.batch_size**2 / self.memory.nb_entries
+
+
+def train(
+    env: Any,
+    nb_epochs: int,
+    nb_epoch_cycles: int,
+    render_eval: bool,
+    reward_scale: float,
+    render: bool,
+    param_noise: Any,
+    actor: Any,
+    critic: Any,
+    normalize_returns: bool,
+    normalize_observations: bool,
+    critic_l2_reg: float,
+    actor_lr: float,
+    critic_lr: float,
+    action_noise: Any,
+    popart: bool,
+    gamma: float,
+    clip_norm: float | None,
+    nb_train_steps: int,
+    nb_rollout_steps: int,
+    nb_eval_steps: int,
+    batch_size: int,
+    memory: Any,
+    dropout_on_v: bool | None,
+    dropout_tau_V: float,
+    override_reg: float | None,
+    tau: float = 0.01,
+    eval_env: Any = None,
+    param_noise_adaption_interval: int = 50,
+) -> DDPG:
+    """As in 2017, `critic_l2_reg` and `nb_eval_steps` have no effect. Each epoch ends in ten evaluation episodes."""
+    if bool(dropout_on_v) != (critic.alpha_bnn is not None):
+        raise UsageError("dropout_on_v must be the same in Critic and in train.")
+    if dropout_on_v:
+        critic.alpha_bnn = replace(critic.alpha_bnn, tau=dropout_tau_V)
+    comm = _mpi.world()
+    agent = (_FadingPenalty if dropout_on_v and override_reg is not None else DDPG)(
+        actor, critic, memory, env.observation_space.shape, env.action_space.shape, param_noise, action_noise, gamma,
+        tau, normalize_returns, popart, normalize_observations, batch_size, critic_l2_reg=override_reg or 0.0,
+        actor_lr=actor_lr, critic_lr=critic_lr, clip_norm=clip_norm, reward_scale=reward_scale,
+        observation_space=env.observation_space, action_space=env.action_space, comm=comm,
+    )  # fmt: skip
+    runner = make_runner(env, bootstrap_time_limits=False, several_copies=True)
+    training = Training(
+        agent, env, runner, limits=Limits(iters=nb_epochs), evaluator=Evaluator(eval_env, 10, 1, 0, gamma, render_eval),
+        window=100, seed=None, load_path=None, comm=comm, supervisor=None,
+    )  # fmt: skip
+    cycles = Cycles(nb_epoch_cycles, nb_rollout_steps, nb_train_steps, param_noise_adaption_interval, "env_steps", render)
+    run_epochs(agent, training, cycles)
+    return agent

@@ -1,0 +1,42 @@
+"""The fork's policy, for its PPO and its TRPO."""
+
+from typing import Any
+
+from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.common.models import mlp
+from baselines_bnn.ppo1 import mlp_policy as current
+
+
+class MlpPolicy(current.MlpPolicy):
+    """τ is not known here: `learn` sets it."""
+
+    def __init__(
+        self,
+        name: str,
+        ob_space: Any,
+        ac_space: Any,
+        hid_size_V: int,
+        hid_size_actor: int,
+        num_hid_layers: int,
+        V_keep_prob: float,
+        mc_samples: int,
+        layer_norm: bool,
+        activation_critic: Any,
+        activation_actor: Any,
+        dropout_on_V: bool,
+        gaussian_fixed_var: bool = True,
+        sample_dropout: bool = False,
+    ) -> None:
+        option = AlphaBNN(keep_prob=V_keep_prob, mc_samples=mc_samples, energy="minibatch", sample_dropout=sample_dropout)
+        super().__init__(
+            name,
+            ob_space,
+            ac_space,
+            hid_size_actor,
+            num_hid_layers,
+            gaussian_fixed_var,
+            alpha_bnn=option if dropout_on_V else None,
+            activation=activation_actor,
+            value_network=mlp(num_hid_layers, hid_size_V, activation_critic, layer_norm),
+        )
+        self.V_keep_prob, self.mc_samples = V_keep_prob, mc_samples

@@ -1,0 +1,1 @@
+"""The 2017 fork's TRPO."""

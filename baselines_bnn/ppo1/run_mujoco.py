@@ -1,0 +1,29 @@
+"""baselines' PPO script: a plain critic and its MuJoCo settings. run_scripts/run_ppo.py has the paper's."""
+
+from typing import Any
+
+from baselines_bnn import logger
+from baselines_bnn._launcher import launcher_rank
+from baselines_bnn.common.cmd_util import make_mujoco_env, mujoco_arg_parser
+from baselines_bnn.ppo1 import defaults
+
+
+def train(env_id: str, num_timesteps: float, seed: int | None) -> Any:
+    with make_mujoco_env(env_id, seed) as env:
+        from baselines_bnn.ppo1 import mlp_policy, pposgd_simple
+
+        return pposgd_simple.learn(env, mlp_policy.MlpPolicy, max_timesteps=num_timesteps, **defaults.mujoco())
+
+
+def main() -> None:
+    args = mujoco_arg_parser().parse_args()
+    logger.configure(args.log_path)
+    model = train(args.env, args.num_timesteps, args.seed)
+    if args.save_path and not launcher_rank():
+        model.save(args.save_path)
+
+
+if __name__ == "__main__":
+    from baselines_bnn.cli.failures import run_script
+
+    run_script(main)
