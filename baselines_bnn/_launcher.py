@@ -1,6 +1,8 @@
 """What mpirun or srun tells a process through its environment. Reading it does not start MPI."""
 
 import os
+import sys
+from pathlib import Path
 
 _PREFIXES = ("PMI_", "PMIX_", "OMPI_", "HYDRA_", "MPI_LOCAL", "ORTE_", "PRTE_", "MPIR_CVAR_CH3_INTERFACE")
 
@@ -19,6 +21,18 @@ def ranks_on_this_host() -> int:
 
 def rank_on_this_host() -> int:
     return _first_set("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID", default=0)
+
+
+def mpirun(ranks: int) -> list[str]:
+    """What to put before a command to run it on that many ranks. It prefers the mpirun beside this Python."""
+    if ranks == 1:
+        return []
+    own = Path(sys.executable).with_name("mpirun")
+    return [str(own) if own.exists() and "MPI4PY_LIBMPI" not in os.environ else "mpirun", "-np", str(ranks)]
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def environment_outside_the_job() -> dict[str, str]:

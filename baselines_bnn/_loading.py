@@ -16,7 +16,7 @@ from baselines_bnn.ddpg.ddpg_learner import DDPG
 def load(path: PathLike, *, trust: bool = False, network: Any = None) -> Agent:
     """The agent in a model file, or in a run's folder.
 
-    A model with its author's own network needs that builder: give it as `network`, or set `trust` to run the saved copy.
+    A model with its author's own network needs that builder: give it as `network`, or `trust` the saved copy.
     """
     file = model_path(path)
     saved = load_tree(file, "model")

@@ -30,7 +30,9 @@ _ALGORITHMS = {"trpo_mpi": "trpo", "ddpg": "ddpg", "ppo1": "ppo"}
 def main(args: Sequence[str]) -> Any:
     """Train as the flags say, and return the model."""
     parser, critic_parser = common_arg_parser(), flags.Parser(None, None, add_help=False)
-    flags.add_flags(critic_parser, "α-BNN flags (any of them chooses that critic; with none it is plain)", CriticSettings)
+    flags.add_flags(
+        critic_parser, "α-BNN flags (any of them chooses that critic; with none it is plain)", CriticSettings
+    )
     critic_parser.set_defaults(critic=None)
     if {"-h", "--help"} & set(args):
         print(parser.format_help(), critic_parser.format_help().partition("\n\n")[2], sep="\n")
@@ -123,7 +125,10 @@ def _critic_keywords(args: argparse.Namespace, critic: argparse.Namespace) -> di
     if not (given or critic.critic):
         return {}
     settings = ALGORITHMS[_ALGORITHMS[args.alg]](env=args.env, critic=critic.critic or "alpha", **given).resolved()
-    return {"alpha_bnn": settings.alpha_bnn() if settings.critic == "alpha" else None, "critic_l2_reg": settings.critic_l2_reg}
+    return {
+        "alpha_bnn": settings.alpha_bnn() if settings.critic == "alpha" else None,
+        "critic_l2_reg": settings.critic_l2_reg,
+    }
 
 
 def _learn(alg: str, **keywords: Any) -> Any:
@@ -140,7 +145,7 @@ def _learn_ppo(*, env: Any, total_timesteps: int, network: Any, **keywords: Any)
     for_learn, for_policy = take(pposgd_simple.learn), take(mlp_policy.MlpPolicy)
     sizes = {"hid_size": "num_hidden", "num_hid_layers": "num_layers", "activation": "activation"}
     keywords |= {ours: for_policy.pop(name) for name, ours in sizes.items() if name in for_policy}
-    policy_fn = partial(mlp_policy.MlpPolicy, network=models._choose(network, **keywords), **for_policy)
+    policy_fn: Any = partial(mlp_policy.MlpPolicy, network=models._choose(network, **keywords), **for_policy)
     if total_timesteps or not for_learn.get("load_path"):
         return pposgd_simple.learn(env, policy_fn, **{"max_timesteps": total_timesteps, **for_learn})
     policy = policy_fn("pi", env.observation_space, env.action_space)

@@ -59,7 +59,9 @@ class Case:
                 keys[id(variable)] = f"{name}/{key}"
         for adam in optimizers:
             state = {
-                moment: np.concatenate([self.data[f"before/adam_{moment}/{keys[id(v)]}"].ravel() for v in adam.var_list])
+                moment: np.concatenate(
+                    [self.data[f"before/adam_{moment}/{keys[id(v)]}"].ravel() for v in adam.var_list]
+                )
                 for moment in "mv"
             }
             adam.set_state({**state, "t": self.data["before/adam_t"]})

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from baselines_bnn.common._files import PathLike
 from baselines_bnn._launcher import launcher_rank
+from baselines_bnn.common._files import PathLike
 from baselines_bnn.common._log_readers import Log, read_monitor
 from baselines_bnn.common._protocols import EitherWrapper
 from baselines_bnn.errors import SavedFileError
@@ -48,7 +48,7 @@ class Monitor(EitherWrapper):
         if filename is not None:
             self._open(self._path_for(os.fspath(filename)))
 
-    def reset(self, **kwargs: Any) -> Any:  # type: ignore[override]
+    def reset(self, **kwargs: Any) -> Any:
         if not (self.needs_reset or self.allow_early_resets):
             raise RuntimeError("The environment was reset before its episode ended: pass allow_early_resets=True.")
         if missing := [key for key in self.reset_keywords if key not in kwargs]:

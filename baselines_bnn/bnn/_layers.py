@@ -18,7 +18,7 @@ class Activation(NamedTuple):
     in_place: Callable[[np.ndarray], Any]  # `forward` on a NumPy array
 
 
-_ZERO = np.zeros((), np.float32)  # NumPy converts a Python 0 anew on every call
+_ZERO = np.zeros(())  # NumPy converts a Python 0 anew on every call
 ACTIVATIONS = {
     "relu": Activation(tf.nn.relu, lambda y, g: tf.where(y > 0, g, 0.0), lambda x: np.maximum(x, _ZERO, out=x)),
     "tanh": Activation(tf.tanh, lambda y, g: g * (1 - y * y), lambda x: np.tanh(x, out=x)),

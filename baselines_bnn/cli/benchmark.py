@@ -20,7 +20,9 @@ def main(arguments: Sequence[str], prog: str | None) -> int:
     parser.add_argument("--seconds", type=flags.number, default=1.5, help="least length of a turn (default: 1.5)")
     parser.add_argument("--only", metavar="TEXT", default="", help="only the cases with this in their name")
     parser.add_argument("--no-peers", action="store_true", help="leave out the other libraries")
-    parser.add_argument("--peer_venv", type=Path, default=Path(".venv-peers"), help="made if missing (default: %(default)s)")
+    parser.add_argument(
+        "--peer_venv", type=Path, default=Path(".venv-peers"), help="made if missing (default: %(default)s)"
+    )
     parser.add_argument("--device", default="cpu", choices=("cpu", "gpu"), help="for our cases (default: cpu)")
     parser.add_argument("--out", type=Path, default=Path("benchmark.json"), help="default: %(default)s")
     parsed = parser.parse(arguments)

@@ -2,14 +2,13 @@
 
 import argparse
 import difflib
-import types
-import typing
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn, TypeVar
 
-from baselines_bnn._ranges import CHOICES
 from baselines_bnn._launcher import launcher_rank
+from baselines_bnn._ranges import CHOICES
+from baselines_bnn.common._settings import field_type
 from baselines_bnn.errors import UsageError
 
 _Settings = TypeVar("_Settings")
@@ -75,12 +74,6 @@ def add_flags(parser: argparse.ArgumentParser, title: str, cls: type, names: Seq
             choices = CHOICES.get(field.name)
             keywords["metavar"] = f"{{{','.join(choices)}}}" if choices else {int: "N", float: "X"}.get(kind)
         group.add_argument(*(f"--{name}" for name in (field.name, *field.metadata["aliases"])), **keywords)
-
-
-def field_type(cls: type, name: str) -> Any:
-    """A field's type, less None."""
-    [annotation] = (field.type for field in fields(cls) if field.name == name)
-    return typing.get_args(annotation)[0] if isinstance(annotation, types.UnionType) else annotation
 
 
 def build(cls: type[_Settings], parsed: argparse.Namespace) -> _Settings:

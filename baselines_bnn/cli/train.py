@@ -13,7 +13,9 @@ from baselines_bnn.experiments.run import RunOptions, run
 
 def main(algorithm: str, arguments: Sequence[str], prog: str | None) -> int:
     cls = ALGORITHMS[algorithm]
-    parser = flags.Parser(prog, f"Train {algorithm.upper()}, by default with the α-BNN critic and the paper's settings.")
+    parser = flags.Parser(
+        prog, f"Train {algorithm.upper()}, by default with the α-BNN critic and the paper's settings."
+    )
     parser.usage = "[mpirun -np N] %(prog)s --env TASK [flags]"
     task = ["env", "seed", "num_timesteps", "load_path"]
     critic = [*(field.name for field in fields(CriticSettings)), "critic_l2_reg", "normalize_returns"]

@@ -11,7 +11,14 @@ import tensorflow as tf
 from baselines_bnn._ranges import check_ranges
 from baselines_bnn.bnn.posterior import Posterior
 from baselines_bnn.common._files import PathLike
-from baselines_bnn.common._spaces import ObservationCodec, action_decoder, as_gymnasium_space, build_space, describe_space
+from baselines_bnn.common._numpy_network import NumpyNetwork
+from baselines_bnn.common._spaces import (
+    ObservationCodec,
+    action_decoder,
+    as_gymnasium_space,
+    build_space,
+    describe_space,
+)
 from baselines_bnn.common._storage import blame_file, load_tree, model_path, save_tree
 from baselines_bnn.common._value import ValueFunction
 from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
@@ -25,6 +32,7 @@ _FAMILIAR_STRIDE = 16  # so the rows span the last 32,768 steps
 class Agent:
     _kind: ClassVar[str]
     _value: ValueFunction
+    _numpy_actor: NumpyNetwork
     _reward_scale = 1.0
 
     def __init__(
@@ -34,7 +42,7 @@ class Agent:
         self.observation_space, self.action_space = self._observations.space, as_gymnasium_space(ac_space)
         self.env_id: str | None = None
         self.ob_rms = RunningMeanStd(shape=(self._observations.size,)) if normalize_observations else None
-        self._clip = [np.full(self._observations.size, bound, np.float32) for bound in observation_range]
+        self._clip = [float(bound) for bound in observation_range]
         self._decode = action_decoder(self.action_space)
         self._familiar = np.zeros((0, self._observations.size), np.float32)
         self._rng = np.random.default_rng(np.random.randint(2**31))  # for users' calls; training has its own streams
@@ -128,13 +136,12 @@ class Agent:
         return flat
 
     def _normalize(self, flat: np.ndarray) -> np.ndarray:
-        """What the networks see. This runs at every environment step."""
+        """What the networks see."""
         x = flat.astype(np.float32)
         if self.ob_rms is not None:
             x -= self.ob_rms.mean
             x /= self.ob_rms.std
-            np.maximum(x, self._clip[0], out=x)
-            np.minimum(x, self._clip[1], out=x)
+            x.clip(*self._clip, out=x)
         return x
 
     def _remember(self, flat: np.ndarray) -> None:
@@ -143,8 +150,10 @@ class Agent:
         self._familiar = np.concatenate([self._familiar, sample])[-_FAMILIAR_ROWS:]
 
     def _posterior(self, flat: np.ndarray, action: Any = None) -> Posterior:
-        obs, noise = self._normalize(flat), self._value.noise_std
-        passes = self._value.passes(obs, self._critic_action(obs, action))
+        passes, noise = (
+            self._value.passes(self._normalize(flat), self._critic_action(flat, action)),
+            self._value.noise_std,
+        )
         return Posterior(passes / self._reward_scale, noise and noise / self._reward_scale)
 
     def _get_state(self) -> dict[str, Any]:
@@ -172,14 +181,13 @@ class Agent:
         return self._act_as_refreshed(flat, rng)
 
     def _refresh_actor(self) -> None:
-        """Copy the actor's weights to NumPy."""
-        raise NotImplementedError
+        self._numpy_actor.refresh()
 
     def _act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
         raise NotImplementedError
 
-    def _critic_action(self, obs: np.ndarray, action: Any) -> np.ndarray | None:
-        """The critic's second input, given normalised observations and the user's action or None."""
+    def _critic_action(self, flat: np.ndarray, action: Any) -> np.ndarray | None:
+        """The critic's second input, given flat observations and the user's action or None."""
         raise NotImplementedError
 
     def _action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:

@@ -70,9 +70,14 @@ class FlatView:
                 variable.assign(value)
 
         self._assign = Compiled(assign, jit_compile=False)
+        self._read = Compiled(lambda: [tf.identity(variable) for variable in self.variables], jit_compile=False)
+
+    def arrays(self) -> list[np.ndarray]:
+        """The variables' values, in one call to TensorFlow."""
+        return [value.numpy() for value in self._read()]
 
     def get(self) -> np.ndarray:
-        return np.concatenate([variable.numpy().ravel() for variable in self.variables])
+        return np.concatenate([array.ravel() for array in self.arrays()])
 
     def set(self, flat: np.ndarray) -> None:
         self._assign(np.asarray(flat, np.float32))

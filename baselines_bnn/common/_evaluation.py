@@ -51,7 +51,7 @@ def play_episode(
 class Evaluator:
     """Noise-free episodes during training, shared among the ranks that have an environment for them.
 
-    They run every `interval` iterations (0: never), or with None, whenever their steps are within `share` of training's.
+    They run every `interval` iterations (0: never), or with None, as often as `share` of training's steps allows.
     """
 
     def __init__(

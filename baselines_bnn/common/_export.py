@@ -39,7 +39,9 @@ def export(agent: Agent, path: PathLike) -> None:
         return {"samples": samples, "mean": tf.reduce_mean(samples, 0), "std": tf.math.reduce_std(samples, 0)}
 
     module = tf.Module()
-    signatures = {f.__name__: tf.function(f, autograph=False).get_concrete_function(*signature) for f in (act, posterior)}
+    signatures = {
+        f.__name__: tf.function(f, autograph=False).get_concrete_function(*signature) for f in (act, posterior)
+    }
     module.weights = list({id(v): v for function in signatures.values() for v in function.variables}.values())
     logging.getLogger("tensorflow").setLevel(logging.WARNING)
     tf.saved_model.save(module, str(path), signatures=signatures)
@@ -59,4 +61,6 @@ def _decode(flat: tf.Tensor, space: Any) -> tf.Tensor:
         return tf.cast(action, space.dtype) + getattr(space, "start", 0)
     if not np.issubdtype(space.dtype, np.floating):
         action = tf.round(action)
-    return tf.cast(tf.clip_by_value(tf.cast(action, tf.float64), space.low.astype(float), space.high.astype(float)), space.dtype)
+    return tf.cast(
+        tf.clip_by_value(tf.cast(action, tf.float64), space.low.astype(float), space.high.astype(float)), space.dtype
+    )

@@ -18,9 +18,8 @@ _Result = TypeVar("_Result")
 @functools.cache
 def world() -> Any:
     """COMM_WORLD. From the first call on, an exception that ends one rank ends them all."""
-    import mpi4py
-
-    mpi4py.rc.thread_level = "serialized"  # a compiled loop calls Allreduce from one of TensorFlow's threads
+    # mpi4py asks for THREAD_MULTIPLE. The compiled loops need only THREAD_SERIALIZED, but at that level MPICH waits
+    # without yielding the core, and ranks that outnumber the cores run five times slower.
     from mpi4py import MPI
 
     comm = MPI.COMM_WORLD
@@ -83,13 +82,13 @@ def on_first_rank(comm: Any, action: Callable[[], _Result]) -> _Result:
     result, failure = comm.bcast((result, failure))
     if failure:
         raise failure
-    return result  # type: ignore[return-value]
+    return result
 
 
 def check_identical(comm: Any, arrays: Iterable[np.ndarray]) -> None:
     """Raise on every rank unless all hold the same, finite, weights."""
     flat = np.concatenate([np.ravel(array) for array in arrays])
-    findings = comm.allgather((bool(np.isfinite(flat).all()), hashlib.sha1(flat).digest()))
+    findings = comm.allgather((bool(np.isfinite(flat).all()), hashlib.sha1(flat.tobytes()).digest()))
     if not all(finite for finite, _ in findings):
         raise TrainingError("Training diverged: some weights are no longer finite. Try a smaller step size.")
     if differing := [str(rank) for rank, finding in enumerate(findings) if finding != findings[0]]:

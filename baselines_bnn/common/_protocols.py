@@ -21,7 +21,7 @@ def observation_of(env: Any, result: Any) -> Any:
     """The observation in the result of either `reset`."""
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         return result
-    parts = getattr(env.observation_space, "spaces", ())
+    parts: Any = getattr(env.observation_space, "spaces", ())
     ends_in_dict = isinstance(parts, tuple) and len(parts) == 2 and hasattr(parts[1], "spaces")
     return result if ends_in_dict and set(result[1]) == set(parts[1].spaces) else result[0]
 
@@ -90,7 +90,7 @@ class OldProtocol(EitherWrapper):
         super().__init__(env)
         self._reward_scale = reward_scale
 
-    def reset(self, **kwargs: Any) -> Any:  # type: ignore[override]
+    def reset(self, **kwargs: Any) -> Any:
         return observation_of(self.env, super().reset(**kwargs))
 
     def step(self, action: Any) -> Any:

@@ -10,6 +10,7 @@ from baselines_bnn.errors import TrainingError, UsageError
 
 MAX_REPLAYED_STEPS = 10_000
 _LARGEST = 1e35  # beyond this, float32 soon overflows
+_LARGEST_SQUARE = _LARGEST**2
 
 
 class EnvRunner:
@@ -35,10 +36,11 @@ class EnvRunner:
         """The next observation, the reward, whether nothing follows, and whether the episode has ended."""
         if self.length < MAX_REPLAYED_STEPS:
             self._actions.append(action)
-        ob, reward, terminated, truncated, info = _protocols.five_values(self.env.step(action))
+        result = self.env.step(action)
+        ob, reward, terminated, truncated, info = result if len(result) == 5 else _protocols.five_values(result)
         self.length += 1
         self.ob = self._checked(ob, action)
-        reward = float(reward) if isinstance(reward, float | int) else float(np.asarray(reward).item())
+        reward = float(reward) if isinstance(reward, float) else float(np.asarray(reward).item())
         if not abs(reward) < _LARGEST:
             raise _not_finite("a reward", reward, f"at step {self.length} of an episode", action)
         self._return += reward
@@ -81,7 +83,7 @@ class EnvRunner:
 
     def _checked(self, observation: Any, action: Any) -> np.ndarray:
         flat = self._codec.flatten_one(observation)
-        if not flat.dot(flat) < _LARGEST**2:
+        if not flat.dot(flat) < _LARGEST_SQUARE:
             raise _not_finite("an observation", flat, f"at step {self.length} of an episode", action)
         return flat
 

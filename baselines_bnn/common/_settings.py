@@ -1,7 +1,8 @@
 """The settings of a run: the one source of defaults, flags, help and metadata.json. No TensorFlow, no MPI."""
 
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+from types import UnionType
+from typing import Any, ClassVar, Self, get_args
 
 from baselines_bnn._ranges import check_ranges
 from baselines_bnn.bnn.option import AlphaBNN
@@ -29,6 +30,12 @@ def setting(default: Any, help: str, *aliases: str) -> Any:
     return field(default=default, metadata={"help": help, "aliases": aliases})
 
 
+def field_type(cls: type, name: str) -> Any:
+    """A field's type, less None."""
+    [annotation] = (field.type for field in fields(cls) if field.name == name)
+    return get_args(annotation)[0] if isinstance(annotation, UnionType) else annotation
+
+
 def default_value_l2(alpha_bnn: AlphaBNN | None, normalize_returns: bool) -> float:
     """The penalty on PPO's and TRPO's critic: keep_prob in Eq. 1, and none on a plain critic."""
     if alpha_bnn is None:
@@ -45,7 +52,9 @@ class CriticSettings:
     dropout_tau_V: float | None = setting(
         None, f"precision τ (default: 0.85, or {UNIT_SCALE_TAU:g} with --normalize_returns)"
     )
-    keep_prob_V: float | None = setting(None, "probability of keeping a hidden unit (default: the paper's for the task)")
+    keep_prob_V: float | None = setting(
+        None, "probability of keeping a hidden unit (default: the paper's for the task)"
+    )
     mc_samples: int | None = setting(None, "K, the number of dropout passes (default: the paper's, mostly 50)")
     energy: str | None = setting(None, "Eq. 1 per example (default), or per minibatch as in the 2017 code")
     mask_refresh: str | None = setting(None, "when new masks are drawn (default: iteration; for DDPG that is a cycle)")

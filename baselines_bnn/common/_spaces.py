@@ -79,9 +79,9 @@ class ObservationCodec:
     def flatten_one(self, observation: Any) -> np.ndarray:
         """A new [size] array. This runs at every environment step."""
         if self._plain:
-            flat = np.array(observation, np.float64).ravel()
+            flat = np.array(observation, np.float64)
             if flat.size == self.size:
-                return flat
+                return flat if flat.ndim == 1 else flat.ravel()
         flat = self.flatten(observation)
         if flat.size != self.size:
             raise UsageError(f"Expected one observation of {self.space}, got {len(flat)}.")
@@ -116,9 +116,9 @@ class ObservationCodec:
 def action_decoder(space: Any) -> Callable[[np.ndarray], Any]:
     """A function from flat actions, [n] or [B, n], to new arrays inside `space`. It runs at every step."""
     if isinstance(space, spaces.Box):
-        low, high, dtype = space.low.ravel(), space.high.ravel(), space.dtype
-        if len(space.shape) == 1 and dtype == np.float32:
-            return lambda flat: np.minimum(np.maximum(flat, low), high)
+        low, high, dtype = space.low.ravel().astype(float), space.high.ravel().astype(float), space.dtype
+        if len(space.shape) == 1 and np.issubdtype(dtype, np.floating):
+            return lambda flat: np.minimum(np.maximum(flat, low), high).astype(dtype)
         nearest = np.asarray if np.issubdtype(dtype, np.floating) else np.rint
         return lambda flat: np.clip(nearest(flat), low, high).astype(dtype).reshape(flat.shape[:-1] + space.shape)
     start = np.ravel(getattr(space, "start", 0))

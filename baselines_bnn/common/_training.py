@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from baselines_bnn import logger
+from baselines_bnn._launcher import launcher_rank
 from baselines_bnn.common import _mpi
 from baselines_bnn.common._agent import Agent
 from baselines_bnn.common._evaluation import Evaluator
-from baselines_bnn._launcher import launcher_rank
 from baselines_bnn.common.envs import task_name
 from baselines_bnn.common.misc_util import _GlobalStreams
 from baselines_bnn.errors import UsageError
@@ -151,7 +151,9 @@ class Training:
         """Check that the ranks agree, evaluate if it is due, and write the row."""
         state = tf.nest.flatten(self.agent._get_state())
         _mpi.check_identical(self.comm, [array for array in state if isinstance(array, np.ndarray)])
-        row |= self._evaluator.evaluate(self.agent, self.iters_so_far, self.timesteps_so_far, self._eval_seed, self.comm)
+        row |= self._evaluator.evaluate(
+            self.agent, self.iters_so_far, self.timesteps_so_far, self._eval_seed, self.comm
+        )
         if self.comm.rank == 0:
             logger.logkvs(row)
             logger.dumpkvs()

@@ -111,7 +111,11 @@ class ValueFunction:
         scores = [np.nan] * 3
         if posterior.noise_std:
             off_centre = np.abs(posterior.cdf(targets) - 0.5)
-            scores = [np.mean(off_centre <= 0.25), np.mean(off_centre <= 0.45), posterior.log_likelihood(targets).mean()]
+            scores = [
+                np.mean(off_centre <= 0.25),
+                np.mean(off_centre <= 0.45),
+                posterior.log_likelihood(targets).mean(),
+            ]
         local = np.array([np.mean(errors**2), np.mean(spread**2), spread.mean(), errors.mean(), *scores])
         means = _mpi.average(comm, local)
         earlier = means[:2] if self._residuals is None else np.array(self._residuals)

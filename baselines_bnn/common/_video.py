@@ -59,7 +59,9 @@ class Film:
             if self._writer is None:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 gif = {"duration": 1000 / self._fps, "loop": 0}
-                options: dict[str, Any] = gif if self._path.suffix.lower() == ".gif" else {"fps": self._fps, "macro_block_size": 2}
+                options: dict[str, Any] = (
+                    gif if self._path.suffix.lower() == ".gif" else {"fps": self._fps, "macro_block_size": 2}
+                )
                 self._writer = imageio.get_writer(self._path, **options)
             self._writer.append_data(frame)
         self._steps += 1

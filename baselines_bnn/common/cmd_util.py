@@ -74,7 +74,9 @@ def make_mujoco_env(env_id: str, seed: int | None, reward_scale: float = 1.0) ->
     """One monitored environment. It and the global generators get seeds of this rank's own."""
     rank, env = launcher_rank(), make_task(env_id)
     set_global_seeds(seed)
-    return _monitored(env, logger.get_dir(), str(rank), None if seed is None else seed + _RANK_STRIDE * rank, reward_scale)
+    return _monitored(
+        env, logger.get_dir(), str(rank), None if seed is None else seed + _RANK_STRIDE * rank, reward_scale
+    )
 
 
 def _monitored(env: Any, folder: str | None, name: str, seed: int | None, reward_scale: float) -> OldProtocol:

@@ -19,7 +19,7 @@ def fmt_item(x: Any, l: int) -> str:  # noqa: E741 (baselines' argument name)
     if isinstance(x, np.ndarray):
         x = x.item()
     if isinstance(x, float | np.floating):
-        x = f"{x:7.2e}" if 0 < abs(x) < 1e-4 or abs(x) > 1e4 else f"{x:7.5f}"
+        x = f"{x:7.2e}" if 0 < abs(float(x)) < 1e-4 or abs(float(x)) > 1e4 else f"{x:7.5f}"
     return str(x).rjust(l)
 
 

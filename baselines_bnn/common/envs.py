@@ -4,7 +4,9 @@ import difflib
 import importlib
 import os
 import sys
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -55,13 +57,26 @@ def resolve_task(name: str) -> tuple[str, str | None]:
 
 
 def make_task(name: str, **kwargs: Any) -> gymnasium.Env[Any, Any]:
-    """The environment, without Gymnasium's checker: training checks every step itself."""
+    """The environment, without Gymnasium's checking wrappers: training checks every step itself."""
     env_id, notice = resolve_task(name)
     if notice:
         print(notice, file=sys.stderr)
+    spec = replace(gymnasium.spec(env_id.rpartition(":")[2]), order_enforce=False, disable_env_checker=True)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=".*is out of date")
-            return gymnasium.make(env_id.rpartition(":")[2], disable_env_checker=True, **kwargs)
+        with _without_mujoco_warnings() if "gymnasium.envs.mujoco" in str(spec.entry_point) else nullcontext():
+            return gymnasium.make(spec, **kwargs)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise UsageError(f"{env_id} cannot be made: {error}") from error
+
+
+@contextmanager
+def _without_mujoco_warnings() -> Iterator[None]:
+    """Gymnasium's own model files draw deprecation warnings, on every rank and into a MUJOCO_LOG.TXT."""
+    import mujoco
+
+    previous = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda message: None)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(previous)

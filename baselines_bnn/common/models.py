@@ -72,7 +72,11 @@ def register(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 def mlp(num_layers: int = 2, num_hidden: int = 64, activation: Any = "tanh", layer_norm: bool = False) -> _Mlp:
     """Hidden layers of one width. `activation` is relu, tanh or leaky_relu, by name or as TensorFlow's function."""
     name = str(getattr(activation, "__name__", activation)).rpartition(".")[2]  # a flag may say tf.nn.relu
-    choice = {"num_layers": num_layers, "num_hidden": num_hidden, "activation": {"lrelu": "leaky_relu"}.get(name, name)}
+    choice: dict[str, Any] = {
+        "num_layers": num_layers,
+        "num_hidden": num_hidden,
+        "activation": {"lrelu": "leaky_relu"}.get(name, name),
+    }
     check_ranges(choice)
     return _Mlp((int(num_hidden),) * int(num_layers), choice["activation"], bool(layer_norm))
 

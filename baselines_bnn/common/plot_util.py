@@ -47,14 +47,16 @@ def load_results(
                 except monitor.LoadMonitorResultsError as error:
                     warnings.warn(str(error), stacklevel=2)
             if progress is not None or episodes is not None:
-                results.append(Result(episodes, progress, dirname, read_json_object(metadata) if metadata.exists() else None))
+                results.append(
+                    Result(episodes, progress, dirname, read_json_object(metadata) if metadata.exists() else None)
+                )
     if verbose:
         print(f"Loaded {len(results)} results.")
     return results
 
 
 def smooth(y: Any, radius: int, mode: str = "two_sided", valid_only: bool = False) -> np.ndarray:
-    """The mean of y[i − radius … i + radius], or if "causal", of the last `radius` values. Windows shrink at the ends."""
+    """The mean of y[i − radius … i + radius], or if "causal", of the last `radius` values. Shorter at the ends."""
     if mode not in ("two_sided", "causal"):
         raise UsageError(f"mode must be two_sided or causal, not {mode!r}.")
     y = np.asarray(y, float)

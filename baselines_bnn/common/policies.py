@@ -6,13 +6,13 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from baselines_bnn._runtime import limit_tensorflow
 from baselines_bnn.bnn._layers import Network
 from baselines_bnn.bnn.critic import build_value_function
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common import models
 from baselines_bnn.common._agent import Agent
 from baselines_bnn.common._numpy_network import NumpyNetwork
-from baselines_bnn._runtime import limit_tensorflow
 from baselines_bnn.common._value import ValueFunction
 from baselines_bnn.common.distributions import make_pdtype
 from baselines_bnn.errors import NotPortedError, UsageError
@@ -60,7 +60,7 @@ class PolicyWithValue(Agent):
             **self._choice.layers(shape),
         )
         self._actor_variables = [*self._actor.trainable.values(), *([self._logstd] if fixed else [])]
-        self._numpy_actor = NumpyNetwork(self._actor)
+        self._numpy_actor = NumpyNetwork(self._actor, self)
 
     def act(self, stochastic: bool, ob: Any) -> tuple[Any, float]:
         """An action for one observation, inside the space's bounds, and the observation's value."""
@@ -71,7 +71,7 @@ class PolicyWithValue(Agent):
         flat = np.atleast_2d(self._flatten(observation))
         obs = self._normalize(flat)
         self._refresh_actor()
-        actions = self._choose(obs, self._noise(self._rng, len(obs)))
+        actions = self._choose(flat, self._noise(self._rng, len(obs)))
         neglogp = -self.pdtype.logp(self._params(tf.constant(obs)), tf.cast(actions, self.pdtype.dtype)).numpy()
         return self._decode(actions), self._posterior(flat).mean, None, neglogp
 
@@ -93,23 +93,20 @@ class PolicyWithValue(Agent):
             return outputs
         return tf.concat([outputs, tf.zeros_like(outputs) + self._logstd], axis=-1)
 
-    def _refresh_actor(self) -> None:
-        self._numpy_actor.set_state(self._actor.get_state())
-
     def _noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
         noise = self.pdtype.noise(rng, count)
         return noise if self._logstd is None else noise * np.exp(self._logstd.numpy())
 
-    def _choose(self, obs: np.ndarray, noise: Any) -> np.ndarray:
-        """Flat, unclipped actions from normalised observations and `_noise`. This runs at every environment step."""
-        outputs = self._numpy_actor(obs)
+    def _choose(self, flat: np.ndarray, noise: Any) -> np.ndarray:
+        """Flat, unclipped actions from flat observations and `_noise`. This runs at every environment step."""
+        outputs = self._numpy_actor(flat)
         return self.pdtype.choose(outputs, noise) if self._logstd is None else outputs + noise
 
     def _act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
         noise = self._noise(rng, flat.size // flat.shape[-1]).reshape(*flat.shape[:-1], -1) if rng else 0
-        return self._decode(self._choose(self._normalize(flat), noise))
+        return self._decode(self._choose(flat, noise))
 
-    def _critic_action(self, obs: np.ndarray, action: Any) -> None:
+    def _critic_action(self, flat: np.ndarray, action: Any) -> None:
         if action is not None:
             raise UsageError("The critic of PPO and TRPO values states, so its posterior takes no action.")
 

@@ -26,13 +26,13 @@ class _Collector:
     def __next__(self) -> Segment:
         pi, runner, horizon = self._pi, self._runner, self._horizon
         pi._refresh_actor()
-        noise = pi._noise(self._streams.actions, horizon) * self._stochastic
+        noise = pi._noise(self._streams.actions, horizon) * np.float64(self._stochastic)
         obs, actions, rewards, cuts = [], [], [], {}
         new = np.zeros(horizon + 1, np.int32)
         new[0] = runner.length == 0
         for t in range(horizon):
             obs.append(runner.ob)
-            action = pi._choose(pi._normalize(runner.ob), noise[t])
+            action = pi._choose(runner.ob, noise[t])
             actions.append(action)
             following, reward, terminal, ended = runner.step(pi._decode(action))
             rewards.append(reward)
@@ -43,7 +43,7 @@ class _Collector:
                 runner.reset()
 
         finished = runner.take_finished()
-        seg = {
+        seg: Segment = {
             "ob": np.array(obs),
             "ac": np.array(actions, pi.pdtype.dtype),
             "rew": np.array(rewards, np.float32),

@@ -10,6 +10,8 @@ from baselines_bnn.common._training import Part, Training, mean_or_nan
 from baselines_bnn.common.mpi_moments import mpi_moments
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 
+_PREVIEW_STRIDE = 3  # the diagnostics and rollout/Q_mean look at every third cycle, for a third of the cost
+
 
 @dataclass(frozen=True)
 class Cycles:
@@ -33,7 +35,8 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles) -> None:
         for cycle in range(cycles.nb_epoch_cycles):
             fresh = _rollout(agent, training.runner, cycles)
             actions.append(fresh["actions"])
-            previews.append(_preview(agent, fresh))
+            if cycle % _PREVIEW_STRIDE == 0:
+                previews.append(_preview(agent, fresh))
             agent._store(*(fresh[name] for name in ("obs0", "actions", "rewards", "obs1", "terminals1")))
             env_steps = (training.iters_so_far * cycles.nb_epoch_cycles + cycle + 1) * cycles.nb_rollout_steps
             losses, distances = _train(agent, cycles, env_steps)
@@ -44,7 +47,8 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles) -> None:
 
 
 def _rollout(agent: DDPG, runner: Any, cycles: Cycles) -> dict[str, np.ndarray]:
-    agent._refresh_actor()
+    if not agent.param_noise:  # otherwise the perturbed actor acts, and that lasts an episode
+        agent._refresh_actor()
     if runner.copies > 1:  # the copies' episodes do not end together, and they share one perturbed actor
         agent.reset()
     steps = []
@@ -52,14 +56,16 @@ def _rollout(agent: DDPG, runner: Any, cycles: Cycles) -> dict[str, np.ndarray]:
         if cycles.render:
             runner.env.render()
         ob = runner.ob
-        action = agent._explore(agent._normalize(ob))
+        action = agent._explore(ob)
         following, reward, terminal, ended = runner.step(agent._to_env(action))
         steps.append((ob, action, reward, following, terminal))
         if ended:
             runner.reset()
             agent.reset()
     names, count = ("obs0", "actions", "rewards", "obs1", "terminals1"), len(steps) * runner.copies
-    return {name: np.array(column).reshape(count, -1) for name, column in zip(names, zip(*steps, strict=True), strict=True)}
+    return {
+        name: np.array(column).reshape(count, -1) for name, column in zip(names, zip(*steps, strict=True), strict=True)
+    }
 
 
 def _preview(agent: DDPG, fresh: dict[str, np.ndarray]) -> np.ndarray:
@@ -84,7 +90,12 @@ def _train(agent: DDPG, cycles: Cycles, env_steps: int) -> tuple[np.ndarray, lis
 
 
 def _row(
-    agent: DDPG, training: Training, preview: np.ndarray, actions: np.ndarray, losses: np.ndarray, distances: list[float]
+    agent: DDPG,
+    training: Training,
+    preview: np.ndarray,
+    actions: np.ndarray,
+    losses: np.ndarray,
+    distances: list[float],
 ) -> dict[str, Any]:
     comm = training.comm
     lengths, returns = training.count(len(actions), training.runner.take_finished())

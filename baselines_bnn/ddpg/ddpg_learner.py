@@ -68,12 +68,18 @@ class DDPG(Agent):
         ac_space = spaces.Box(-1.0, 1.0, action_shape) if action_space is None else action_space
         super().__init__(ob_space, ac_space, normalize_observations, observation_range)
         self._centre, self._half_range = _centre_and_half_range(self.action_space)
+        self._unit_range = not self._centre.any() and (self._half_range == 1).all()
         self.actor, self.critic, self.memory = actor, critic, memory
         self.param_noise, self.action_noise = param_noise, action_noise
         self.gamma, self.tau, self.batch_size = gamma, tau, int(batch_size)
         self.normalize_returns, self.enable_popart = normalize_returns, enable_popart
         self.observation_range, self.action_range, self.return_range = observation_range, action_range, return_range
-        self.critic_l2_reg, self.actor_lr, self.critic_lr, self.clip_norm = critic_l2_reg, actor_lr, critic_lr, clip_norm
+        self.critic_l2_reg, self.actor_lr, self.critic_lr, self.clip_norm = (
+            critic_l2_reg,
+            actor_lr,
+            critic_lr,
+            clip_norm,
+        )
         self.reward_scale = self._reward_scale = reward_scale
         self.target_q, self.target_pessimism = target_q, target_pessimism
         self._comm = comm
@@ -84,8 +90,8 @@ class DDPG(Agent):
         self._input_shape = self.observation_space.shape if is_box else (self._observations.size,)
         self._actor = actor._build(self._input_shape)
         self._value = ValueFunction(critic._build(self._input_shape, actor.nb_actions))
-        self._numpy_actor = NumpyNetwork(self._actor)
-        self._perturbed, self._probe = (NumpyNetwork(self._actor) if param_noise else None for _ in range(2))
+        self._numpy_actor = NumpyNetwork(self._actor, self)
+        self._perturbed, self._probe = (NumpyNetwork(self._actor, self) if param_noise else None for _ in range(2))
         self._reference: dict[str, np.ndarray] | None = None
         self._learner: DDPGUpdate | None = None
         self._use_streams(Streams())
@@ -98,10 +104,12 @@ class DDPG(Agent):
 
     def step(self, obs: Any, apply_noise: bool = True, compute_Q: bool = True) -> tuple[Any, Any, None, None]:
         """Actions [B, m] in [−1, 1], and Q [B, 1] at the noise-free ones."""
-        x = self._normalize(np.atleast_2d(self._flatten(obs)))
+        x = np.atleast_2d(self._flatten(obs))
         self._refresh_actor()
+        if self._perturbed and not self._perturbed.get_state():
+            self._perturb(self._perturbed)
         noise_free = self._noise_free(x)
-        q = self._value.passes(x, noise_free).mean(axis=0)[:, None] if compute_Q else None
+        q = self._value.passes(self._normalize(x), noise_free).mean(axis=0)[:, None] if compute_Q else None
         return self._explore(x) if apply_noise else np.clip(noise_free, *self.action_range), q, None, None
 
     def store_transition(self, obs0: Any, action: Any, reward: Any, obs1: Any, terminal1: Any) -> None:
@@ -121,7 +129,7 @@ class DDPG(Agent):
         """Measure how far the present noise moves actions, on all ranks, and adapt it. Gives that distance."""
         if self.param_noise is None or self._probe is None:
             return 0.0
-        x = self._normalize(self._sample(self.batch_size)["obs0"])
+        x = self._sample(self.batch_size)["obs0"]
         self._refresh_actor()
         self._perturb(self._probe)
         local = np.sqrt(np.mean(np.square(np.tanh(self._probe(x)) - self._noise_free(x))))
@@ -141,25 +149,26 @@ class DDPG(Agent):
         """The normalisers, and the networks on one minibatch that is drawn at the first call."""
         if self._reference is None:
             self._reference = self._sample(self.batch_size)
-        x = self._normalize(self._reference["obs0"])
+        x = self._reference["obs0"]
         self._refresh_actor()
         outputs = {
-            "Q": self._value.passes(x, self._reference["actions"]).mean(axis=0),
-            "actor_Q": self._value.passes(x, self._noise_free(x)).mean(axis=0),
+            "Q": self._value.passes(self._normalize(x), self._reference["actions"]).mean(axis=0),
+            "actor_Q": self._value.passes(self._normalize(x), self._noise_free(x)).mean(axis=0),
             "action": self._noise_free(x),
             **({"perturbed_action": np.tanh(self._perturbed(x))} if self._perturbed else {}),
         }
-        stats = {f"reference_{name}_{f.__name__}": f(values) for name, values in outputs.items() for f in (np.mean, np.std)}
+        stats = {
+            f"reference_{name}_{f.__name__}": f(values) for name, values in outputs.items() for f in (np.mean, np.std)
+        }
         if self.ob_rms:
             stats |= {"obs_rms_mean": self.ob_rms.mean.mean(), "obs_rms_std": self.ob_rms.std.mean()}
         if self.normalize_returns:
             stats |= dict(zip(("ret_rms_mean", "ret_rms_std"), self._value.scale.moments(), strict=True))
-        return {name: float(value) for name, value in stats.items()} | (self.param_noise.get_stats() if self.param_noise else {})
+        return {name: float(value) for name, value in stats.items()} | (
+            self.param_noise.get_stats() if self.param_noise else {}
+        )
 
     # Acting.
-
-    def _refresh_actor(self) -> None:
-        self._numpy_actor.set_state(self._actor.get_state())
 
     def _noise_free(self, x: np.ndarray) -> np.ndarray:
         return np.tanh(self._numpy_actor(x))
@@ -170,29 +179,31 @@ class DDPG(Agent):
         if self.action_noise:
             action += self.action_noise()
         if self.action_noise or self.action_range != (-1, 1):
-            action = np.minimum(np.maximum(action, self.action_range[0]), self.action_range[1])
+            action = action.clip(*self.action_range)
         return action
 
     def _to_env(self, action: np.ndarray) -> Any:
-        return self._decode(action * self._half_range + self._centre)
+        return self._decode(action if self._unit_range else action * self._half_range + self._centre)
 
     def _act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
-        return self._to_env(self._noise_free(self._normalize(flat)))
+        return self._to_env(self._noise_free(flat))
 
     def _perturb(self, copy: NumpyNetwork) -> None:
         assert self.param_noise
         weights, stddev = dict(self._numpy_actor.get_state()), np.float32(self.param_noise.current_stddev)
         for name in self.actor._perturbable():
-            weights[name] = weights[name] + stddev * self._streams.actions.standard_normal(weights[name].shape, np.float32)
+            weights[name] = weights[name] + stddev * self._streams.actions.standard_normal(
+                weights[name].shape, np.float32
+            )
         copy.set_state(weights)
 
-    def _critic_action(self, obs: np.ndarray, action: Any) -> np.ndarray:
+    def _critic_action(self, flat: np.ndarray, action: Any) -> np.ndarray:
         if action is None:
             self._refresh_actor()
-            return self._noise_free(obs)
-        if np.size(action) != len(obs) * self.actor.nb_actions or not np.isfinite(action).all():
-            raise UsageError(f"Expected {len(obs)} finite action(s) of shape {self.action_space.shape}.")
-        return (np.reshape(action, (len(obs), -1)) - self._centre) / np.where(self._half_range, self._half_range, 1)
+            return self._noise_free(flat)
+        if np.size(action) != len(flat) * self.actor.nb_actions or not np.isfinite(action).all():
+            raise UsageError(f"Expected {len(flat)} finite action(s) of shape {self.action_space.shape}.")
+        return (np.reshape(action, (len(flat), -1)) - self._centre) / np.where(self._half_range, self._half_range, 1)
 
     def _action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         action = self.actor(obs)
@@ -311,6 +322,8 @@ def _centre_and_half_range(space: Any) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(space, spaces.Box):
         raise UsageError(f"DDPG needs continuous actions (a Box), not {space}: use PPO or TRPO.")
     if not space.is_bounded():
-        raise UsageError("DDPG needs actions with finite bounds, to which it scales its output: bound them, or use PPO.")
+        raise UsageError(
+            "DDPG needs actions with finite bounds, to which it scales its output: bound them, or use PPO."
+        )
     low, high = space.low.ravel() / 2, space.high.ravel() / 2
     return (high + low).astype(np.float32), (high - low).astype(np.float32)

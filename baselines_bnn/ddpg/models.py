@@ -6,17 +6,19 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
+from baselines_bnn._runtime import limit_tensorflow
 from baselines_bnn.bnn._layers import Network
 from baselines_bnn.bnn.critic import build_q_function
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common import models
-from baselines_bnn._runtime import limit_tensorflow
 
 
 class Model:
     _network: Network | None = None
 
-    def __init__(self, name: str, network: Any = "mlp", *, initializer: str = "orthogonal", **network_kwargs: Any) -> None:
+    def __init__(
+        self, name: str, network: Any = "mlp", *, initializer: str = "orthogonal", **network_kwargs: Any
+    ) -> None:
         limit_tensorflow()
         self.name, self._initializer = name, initializer
         self._choice = models._choose(network, **network_kwargs)
@@ -57,7 +59,7 @@ class Actor(Model):
 
     def _build(self, shape: tuple[int, ...]) -> Network:
         if self._network is None:
-            initializers = {"initializer": self._initializer, "output_initializer": "small_uniform"}
+            initializers: dict[str, Any] = {"initializer": self._initializer, "output_initializer": "small_uniform"}
             self._network = Network(int(np.prod(shape)), self.nb_actions, **initializers, **self._choice.layers(shape))
         return self._network
 
@@ -92,7 +94,12 @@ class Critic(Model):
             if "trunk" in layers and self.action_layer:  # the action needs a hidden layer after the user's trunk
                 layers["hidden_sizes"] = [64]
             self._critic = build_q_function(
-                size, action_size, self.alpha_bnn, action_layer=self.action_layer, initializer=self._initializer, **layers
+                size,
+                action_size,
+                self.alpha_bnn,
+                action_layer=self.action_layer,
+                initializer=self._initializer,
+                **layers,
             )
             self._network = self._critic._network
         return self._critic

@@ -51,6 +51,8 @@ class NormalActionNoise(ActionNoise):
 
 
 class OrnsteinUhlenbeckActionNoise(ActionNoise):
+    x_prev: np.ndarray
+
     def __init__(
         self, mu: np.ndarray, sigma: Any, theta: float = 0.15, dt: float = 1e-2, x0: np.ndarray | None = None
     ) -> None:
@@ -63,7 +65,7 @@ class OrnsteinUhlenbeckActionNoise(ActionNoise):
         return self.x_prev
 
     def reset(self) -> None:
-        self.x_prev: np.ndarray = np.zeros(np.shape(self.mu)) if self.x0 is None else self.x0
+        self.x_prev = np.zeros(np.shape(self.mu)) if self.x0 is None else self.x0
 
 
 def _parse(noise_type: str | None, nb_actions: int) -> tuple[AdaptiveParamNoiseSpec | None, ActionNoise | None]:

@@ -18,7 +18,9 @@ class ProgressDisplay:
         if live and sys.stdout.isatty():
             from rich.progress import BarColumn, Progress, TextColumn
 
-            self._bar = Progress(BarColumn(bar_width=10), TextColumn("{task.description}", markup=False), auto_refresh=False)
+            self._bar = Progress(
+                BarColumn(bar_width=10), TextColumn("{task.description}", markup=False), auto_refresh=False
+            )
             self._task = self._bar.add_task("compiling", total=total, completed=done)
             self._bar.start()
 

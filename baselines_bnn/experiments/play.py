@@ -67,7 +67,7 @@ def play(run: str, options: PlayOptions) -> None:
     if options.video:
         print(f"Recorded {options.video}")
     if options.plot:
-        from baselines_bnn.experiments.figures import plot_episode
+        from baselines_bnn.experiments.drawing import plot_episode
 
         limit = agent.spread_limit() if saved["alpha_bnn"] else None
         plot_episode(Path(options.plot), agent._posterior(first.obs), limit)

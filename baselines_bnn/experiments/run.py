@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from baselines_bnn import logger
+from baselines_bnn._launcher import rank_on_this_host
 from baselines_bnn._ranges import check_ranges
+from baselines_bnn._runtime import start_tensorflow
 from baselines_bnn.common import _mpi, checkpoints
 from baselines_bnn.common._capacity import require_memory
 from baselines_bnn.common._files import lock_folder
-from baselines_bnn._launcher import rank_on_this_host
 from baselines_bnn.common._log_readers import read_progress
-from baselines_bnn._runtime import start_tensorflow
 from baselines_bnn.common._settings import RunSettings, setting
 from baselines_bnn.common._storage import load_tree, model_path
 from baselines_bnn.errors import BaselinesError, UsageError
@@ -119,7 +119,13 @@ def _describe(settings: RunSettings, ranks: int) -> str:
 
 class _Supervisor:
     def __init__(self, settings: RunSettings, options: RunOptions, monitor: Any, comm: Any, cleanup: ExitStack) -> None:
-        self._settings, self._options, self._monitor, self._comm, self._cleanup = settings, options, monitor, comm, cleanup
+        self._settings, self._options, self._monitor, self._comm, self._cleanup = (
+            settings,
+            options,
+            monitor,
+            comm,
+            cleanup,
+        )
         self._signal = 0
         self._display: ProgressDisplay | None = None
         self._best = -math.inf
@@ -160,7 +166,9 @@ class _Supervisor:
         if not self.manifest:
             self._checkpoint()
         if comm.rank == 0:
-            self._display = ProgressDisplay(self._settings.num_timesteps, training.timesteps_so_far, "steps", comm.size == 1)
+            self._display = ProgressDisplay(
+                self._settings.num_timesteps, training.timesteps_so_far, "steps", comm.size == 1
+            )
             self._cleanup.callback(self._display.close)
 
     def end_iteration(self, training: "Training", row: dict[str, Any]) -> None:

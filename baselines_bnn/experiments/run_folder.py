@@ -99,10 +99,14 @@ def inspect_for_resume(folder: Path, settings: RunSettings, ranks: int) -> tuple
         return None, []
     for name, lines in manifest["log_lines"].items():
         if count_lines(folder / name) < lines:
-            raise SavedFileError(f"{folder / name} has lost lines since the checkpoint, so the run cannot be continued.")
+            raise SavedFileError(
+                f"{folder / name} has lost lines since the checkpoint, so the run cannot be continued."
+            )
     notices = []
     if extended:
-        moved = "; the linear schedule stretches, so the step size rises again" if new.get("schedule") == "linear" else ""
+        moved = (
+            "; the linear schedule stretches, so the step size rises again" if new.get("schedule") == "linear" else ""
+        )
         notices.append(f"Extending the run from {old['num_timesteps']:,} to {new['num_timesteps']:,} steps{moved}.")
     if manifest["ranks"] != ranks:
         notices.append(f"The checkpoint is of {manifest['ranks']} rank(s) and this run has {ranks}: it is not exact.")

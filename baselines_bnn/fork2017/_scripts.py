@@ -20,7 +20,7 @@ def notice(text: str) -> None:
         print(f"Notice: {text}", file=sys.stderr)
 
 
-def monitored(env_id: str, name: str, seed: int, window: bool = False) -> bench.Monitor:
+def monitored(env_id: str, name: str, seed: int, window: bool = False) -> Any:
     task, folder = make_task(env_id, **{"render_mode": "human"} if window else {}), logger.get_dir()
     env = bench.Monitor(task, folder and os.path.join(folder, name), allow_early_resets=True)
     env.seed(seed + 1_000_000 * launcher_rank())
@@ -85,7 +85,9 @@ def main_on_policy(train: Callable[..., Any]) -> None:
     if args.lengthscale_V is not None:
         notice("--lengthscale_V has no effect, as in 2017.")
     if args.override_reg is not None:
-        notice("--override_reg turns L2 on, but its number has no effect, as in 2017: the coefficient is --keep_prob_V.")
+        notice(
+            "--override_reg turns L2 on, but its number has no effect, as in 2017: the coefficient is --keep_prob_V."
+        )
     if args.sample_dropout and not args.dropout_on_v:
         notice("--sample_dropout has no effect without --dropout_on_v.")
     logger.configure(args.log_dir)

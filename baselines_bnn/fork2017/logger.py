@@ -8,8 +8,27 @@ from typing import Any
 from baselines_bnn import logger as current
 from baselines_bnn._launcher import launcher_rank
 from baselines_bnn.logger import (
-    DEBUG, DISABLED, ERROR, INFO, WARN, JSONOutputFormat, TensorBoardOutputFormat, debug, dump_tabular, dumpkvs, error,
-    get_dir, getkvs, info, log, logkv, logkvs, record_tabular, reset, set_level, warn,
+    DEBUG,
+    DISABLED,
+    ERROR,
+    INFO,
+    WARN,
+    JSONOutputFormat,
+    TensorBoardOutputFormat,
+    debug,
+    dump_tabular,
+    dumpkvs,
+    error,
+    get_dir,
+    getkvs,
+    info,
+    log,
+    logkv,
+    logkvs,
+    record_tabular,
+    reset,
+    set_level,
+    warn,
 )  # fmt: skip
 
 __all__ = [

@@ -58,7 +58,9 @@ class PPOUpdate:
         rows = tf.gather(inputs.minibatches, step)
         batch = inputs.batch.rows(rows)
         with tf.GradientTape() as tape:
-            surrogate, penalty, kl, entropy = self._policy_losses(batch, tf.gather(inputs.old_params, rows), inputs.clip)
+            surrogate, penalty, kl, entropy = self._policy_losses(
+                batch, tf.gather(inputs.old_params, rows), inputs.clip
+            )
             policy_loss = surrogate + penalty if self._entcoeff else surrogate
         value_loss, value_gradients = self._pi.critic._loss_and_gradients(
             batch.obs, batch.targets, inputs.masks.at(step), None, self._l2

@@ -78,7 +78,7 @@ def learn(
         raise NotPortedError("policy_fn must return an MlpPolicy; give it a network of your own with network=.")
     l2 = default_value_l2(pi.critic.alpha_bnn, normalize_returns) if critic_l2_reg is None else critic_l2_reg
     update = PPOUpdate(pi, entcoeff, l2, adam_epsilon, comm)
-    adam, var_list, loss_names = update.adam, update.adam.var_list, LOSS_NAMES  # noqa: F841 (for callbacks)
+    adam, var_list, loss_names = update.adam, update.adam.var_list, LOSS_NAMES
 
     runner = make_runner(env, bootstrap_time_limits, several_copies=False)
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, EVAL_SHARE, gamma)
@@ -100,8 +100,8 @@ def learn(
         seg = next(seg_gen)  # its values are the mean of the critic's K passes
         add_vtarg_and_adv(seg, gamma, lam)
         batch = prepare_batch(pi, seg, normalize_returns, comm)
-        ob, ac, atarg = seg["ob"], seg["ac"], batch.advantages.numpy()  # noqa: F841 (for callbacks)
-        tdlamret, vpredbefore = seg["tdlamret"], seg["vpred"]  # noqa: F841 (for callbacks)
+        ob, ac, atarg = seg["ob"], seg["ac"], batch.advantages.numpy()
+        tdlamret, vpredbefore = seg["tdlamret"], seg["vpred"]
 
         minibatches = _epoch_minibatches(training.streams.batches, horizon, minibatch_size, epochs)
         masks = pi._value.training_masks(training.streams.masks, len(minibatches))
@@ -112,4 +112,4 @@ def learn(
         lines = ["Optimizing...", fmt_row(13, loss_names), *by_epoch, "Evaluating losses...", fmt_row(13, meanlosses)]
         training.log("\n".join(lines))
         row = {f"loss_{name}": float(value) for name, value in zip(loss_names, meanlosses, strict=True)}
-        lens, rews = finish_iteration(training, pi, seg, row)  # noqa: F841, RUF059 (for callbacks)
+        lens, rews = finish_iteration(training, pi, seg, row)

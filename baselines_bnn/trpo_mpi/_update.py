@@ -37,7 +37,9 @@ class PolicyStep:
         self._max_kl, self._cg_iters, self._cg_damping, self._ent_coef = max_kl, cg_iters, cg_damping, ent_coef
         self.flat = FlatView(pi._actor_variables)
         self._compute_gradient = Compiled(self._gradient)
-        self._compute_losses = Compiled(lambda batch, old_params: self._losses(pi._params(batch.obs), old_params, batch))
+        self._compute_losses = Compiled(
+            lambda batch, old_params: self._losses(pi._params(batch.obs), old_params, batch)
+        )
         self._compute_fisher_product = Compiled(self._fisher_product)
 
     def __call__(self, batch: Batch, log: Callable[[str], object]) -> StepResult:

@@ -66,7 +66,7 @@ def learn(
     if vf_batch_size > horizon:
         raise UsageError(f"vf_batch_size ({vf_batch_size}) exceeds timesteps_per_batch ({horizon}).")
     comm = _mpi.or_world(comm)
-    rank, nworkers = comm.rank, comm.size  # noqa: F841 (for callbacks)
+    rank, nworkers = comm.rank, comm.size
     if seed is not None:
         set_global_seeds(seed)
 
@@ -88,9 +88,9 @@ def learn(
     l2 = default_value_l2(pi.critic.alpha_bnn, normalize_returns) if critic_l2_reg is None else critic_l2_reg
     policy_step = PolicyStep(pi, max_kl, int(cg_iters), cg_damping, ent_coef, comm)
     value_fit = ValueFit(pi, vf_stepsize, l2, 1e-8, comm)
-    vfadam, vf_var_list, loss_names = value_fit.adam, value_fit.adam.var_list, LOSS_NAMES  # noqa: F841 (for callbacks)
+    vfadam, vf_var_list, loss_names = value_fit.adam, value_fit.adam.var_list, LOSS_NAMES
     flat = policy_step.flat
-    var_list, get_flat, set_from_flat = flat.variables, flat.get, flat.set  # noqa: F841 (for callbacks)
+    var_list, get_flat, set_from_flat = flat.variables, flat.get, flat.set
 
     runner = make_runner(env, bootstrap_time_limits, several_copies=False)
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, EVAL_SHARE, gamma)
@@ -111,13 +111,13 @@ def learn(
         seg = next(seg_gen)  # its values are the mean of the critic's K passes
         add_vtarg_and_adv(seg, gamma, lam)
         batch = prepare_batch(pi, seg, normalize_returns, comm)
-        ob, ac, atarg = seg["ob"], seg["ac"], batch.advantages.numpy()  # noqa: F841 (for callbacks)
-        tdlamret, vpredbefore = seg["tdlamret"], seg["vpred"]  # noqa: F841 (for callbacks)
+        ob, ac, atarg = seg["ob"], seg["ac"], batch.advantages.numpy()
+        tdlamret, vpredbefore = seg["tdlamret"], seg["vpred"]
 
-        lossbefore, meanlosses, fullstep, stepsize = policy_step(batch, training.log)  # noqa: RUF059 (for callbacks)
+        lossbefore, meanlosses, fullstep, stepsize = policy_step(batch, training.log)
 
         minibatches = _epoch_minibatches(training.streams.batches, horizon, int(vf_batch_size), int(vf_iters))
         value_fit(batch, minibatches, pi._value.training_masks(training.streams.masks, len(minibatches)))
 
         row = dict(zip(loss_names, meanlosses.tolist(), strict=True))
-        lens, rews = finish_iteration(training, pi, seg, row)  # noqa: F841, RUF059 (for callbacks)
+        lens, rews = finish_iteration(training, pi, seg, row)

@@ -11,7 +11,7 @@ from baselines_bnn.common.vec_env.vec_env import VecEnv
 
 
 class DummyVecEnv(VecEnv):
-    """The copies may be of either protocol. At an ending, the info holds the last observation, "terminal_observation"."""
+    """The copies may be of either protocol. At an ending, info["terminal_observation"] is the last observation."""
 
     def __init__(self, env_fns: Sequence[Callable[[], Any]]) -> None:
         self.envs = [make() for make in env_fns]

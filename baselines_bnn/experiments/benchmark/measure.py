@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import signal
 import statistics
 import subprocess
@@ -16,6 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from baselines_bnn._launcher import mpirun
 from baselines_bnn.errors import TrainingError, UsageError
 from baselines_bnn.experiments.benchmark.cases import PEER_REQUIREMENTS, Case, Ratio
 
@@ -27,8 +27,11 @@ def peer_python(venv: Path) -> Path:
     python, ready = venv / "bin" / "python", venv / "peers-installed"
     if not ready.exists():
         print(f"Installing the peers into {venv}", flush=True)
-        for command in ([sys.executable, "-m", "venv", venv], [python, "-m", "pip", "install", "-q", *PEER_REQUIREMENTS]):
-            if subprocess.run(command, check=False).returncode:
+        for command in (
+            [sys.executable, "-m", "venv", venv],
+            [python, "-m", "pip", "install", "-q", *PEER_REQUIREMENTS],
+        ):
+            if subprocess.run(list(map(str, command)), check=False).returncode:
                 raise UsageError(f"Could not install the peers into {venv}; --no-peers measures without them.")
         ready.touch()
     return python
@@ -39,13 +42,11 @@ class _Contestant:
         self.case, self._pids = case, list[int]()
         cores = sorted(os.sched_getaffinity(0))[-min(case.ranks, 2) :]
         spec = json.dumps({**asdict(case), "cores": cores, "device": device, "scratch": scratch})
-        mpirun = shutil.which("mpirun", path=os.pathsep.join([str(python.parent), os.environ["PATH"]])) or "mpirun"
-        launcher = [mpirun, "-np", str(case.ranks)] if case.ranks > 1 else []
         self._errors = Path(scratch, "stderr")
         self._launched = time.monotonic()
         with open(self._errors, "w") as errors:
             self._process = subprocess.Popen(
-                [*launcher, str(python), "-P", str(Path(__file__).with_name("worker.py")), spec],
+                [*mpirun(case.ranks), str(python), "-P", str(Path(__file__).with_name("worker.py")), spec],
                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, text=True,
             )  # fmt: skip
         self.rates: list[float] = []
@@ -92,7 +93,9 @@ class _Contestant:
                 os.kill(pid, number)
 
 
-def measure(cases: Sequence[Case], peers: Path | None, repeats: int, seconds: float, device: str) -> list[dict[str, Any]]:
+def measure(
+    cases: Sequence[Case], peers: Path | None, repeats: int, seconds: float, device: str
+) -> list[dict[str, Any]]:
     def give_up(number: int, frame: Any) -> None:
         raise TrainingError(f"The benchmark ends on {signal.Signals(number).name}.")
 
@@ -129,7 +132,10 @@ def compare(results: Sequence[dict[str, Any]], ratios: Sequence[Ratio]) -> list[
 
 
 def tables(results: Sequence[dict[str, Any]], comparisons: Sequence[dict[str, Any]]) -> str:
-    lines = ["| Case | Steps/s | Start-up, s | Compile, s | Peak GB per rank: first round, last |", "|---|--:|--:|--:|--:|"]
+    lines = [
+        "| Case | Steps/s | Start-up, s | Compile, s | Peak GB per rank: first round, last |",
+        "|---|--:|--:|--:|--:|",
+    ]
     lines += [
         f"| {r['name']} | {r['steps_per_s']:,.0f} | {r['startup_s']:.1f} | {r['compile_s']:.1f} "
         f"| {r['peak_gb'][0][1]:.2f}, {r['peak_gb'][-1][1]:.2f} |"

@@ -90,7 +90,7 @@ def parse_args() -> dict[str, Any]:
         ("dropout_tau_V", float, 0.85, "precision τ"),
         ("override_reg", float, None, "the L2 coefficient; with dropout, any value turns on a fading one"),
     ):
-        parser.add_argument(f"--{flag}", type=kind, default=default, help=text)  # type: ignore[arg-type]
+        parser.add_argument(f"--{flag}", type=kind, default=default, help=text)
     for flag in ("normalize-observations", "evaluation"):
         boolean_flag(parser, flag, default=True)
     for flag in ("render", "render-eval", "layer-norm", "normalize-returns", "popart"):

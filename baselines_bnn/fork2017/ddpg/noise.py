@@ -1,5 +1,10 @@
 """The same as baselines_bnn.ddpg.noise."""
 
-from baselines_bnn.ddpg.noise import ActionNoise, AdaptiveParamNoiseSpec, NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from baselines_bnn.ddpg.noise import (
+    ActionNoise,
+    AdaptiveParamNoiseSpec,
+    NormalActionNoise,
+    OrnsteinUhlenbeckActionNoise,
+)
 
 __all__ = ["ActionNoise", "AdaptiveParamNoiseSpec", "NormalActionNoise", "OrnsteinUhlenbeckActionNoise"]

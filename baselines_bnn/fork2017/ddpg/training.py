@@ -68,6 +68,8 @@ def train(
         agent, env, runner, limits=Limits(iters=nb_epochs), evaluator=Evaluator(eval_env, 10, 1, 0, gamma, render_eval),
         window=100, seed=None, load_path=None, comm=comm, supervisor=None,
     )  # fmt: skip
-    cycles = Cycles(nb_epoch_cycles, nb_rollout_steps, nb_train_steps, param_noise_adaption_interval, "env_steps", render)
+    cycles = Cycles(
+        nb_epoch_cycles, nb_rollout_steps, nb_train_steps, param_noise_adaption_interval, "env_steps", render
+    )
     run_epochs(agent, training, cycles)
     return agent

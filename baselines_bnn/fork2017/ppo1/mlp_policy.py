@@ -27,7 +27,9 @@ class MlpPolicy(current.MlpPolicy):
         gaussian_fixed_var: bool = True,
         sample_dropout: bool = False,
     ) -> None:
-        option = AlphaBNN(keep_prob=V_keep_prob, mc_samples=mc_samples, energy="minibatch", sample_dropout=sample_dropout)
+        option = AlphaBNN(
+            keep_prob=V_keep_prob, mc_samples=mc_samples, energy="minibatch", sample_dropout=sample_dropout
+        )
         super().__init__(
             name,
             ob_space,

@@ -1,0 +1,24 @@
+# Every target sets up .venv first if it is missing. None needs root or a system MPI.
+PYTHON ?= python3
+RANKS ?= 8
+
+.PHONY: setup train test lint
+
+setup: .venv/installed
+
+train: setup
+	.venv/bin/mpirun -np $(RANKS) .venv/bin/python run_scripts/run_trpo.py --env Walker2d $(ARGS)
+
+test: setup
+	.venv/bin/python -m pytest -n 2 $(ARGS)
+
+lint: setup
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+.venv/installed: requirements.txt setup.py
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet -r requirements.txt -e .
+	touch $@

@@ -1,0 +1,92 @@
+"""The sweep command."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from baselines_bnn._launcher import launcher_rank
+from baselines_bnn._ranges import check_ranges
+from baselines_bnn.cli import flags
+from baselines_bnn.errors import UsageError
+from baselines_bnn.experiments import grid, sweep
+
+_CHECKOUT = Path(__file__).parents[2]
+
+
+def main(arguments: Sequence[str], prog: str | None) -> int:
+    parser = flags.Parser(prog, "Run a grid of experiments. Run it again to finish what is left.")
+    parser.add_argument("sweep", nargs="?", metavar="NAME", help=f"a TOML file, or one of {', '.join(grid.BUILT_IN)}")
+    parser.add_argument("--algorithms", nargs="+", metavar="A", help="ppo, trpo, ddpg")
+    parser.add_argument("--envs", nargs="+", metavar="TASK", help="as for --env")
+    parser.add_argument("--critics", nargs="+", metavar="C", help="default: plain l2 alpha")
+    parser.add_argument("--seeds", nargs="+", type=_seeds, metavar="S", help="numbers or ranges (default: 1-3)")
+    parser.add_argument("--ranks", type=flags.whole_number, help="MPI ranks per run (default: 1)")
+    parser.add_argument(
+        "--set", nargs="+", action="append", default=[], metavar=("SETTING", "VALUE"),
+        help="a run script's flag and the values to try, as in --set alpha 0 0.5 1; may be repeated",
+    )  # fmt: skip
+    parser.add_argument("--log_dir", type=Path, help="for the runs' folders (default: logs/NAME)")
+    parser.add_argument("--records", type=Path, help="for the compact records (default: see docs/sweeps.md)")
+    parser.add_argument("--jobs", type=flags.whole_number, help="runs at a time (default: as many as the cores allow)")
+    parser.add_argument(
+        "--shard", type=_shard, default=(0, 1), metavar="I/N", help="only every N-th run, from the I-th"
+    )
+    parser.add_argument("--dry_run", action="store_true", help="list the runs and which are finished")
+    parsed = parser.parse(arguments)
+    check_ranges({"jobs": parsed.jobs})
+
+    seeds = [seed for some in parsed.seeds or () for seed in some]
+    jobs = grid.expand(_grids(parsed, [] if parsed.sweep else seeds))
+    jobs = [job for job in jobs if not seeds or job.settings.seed in seeds]
+    if not jobs:
+        raise UsageError(f"{parsed.sweep} has none of these seeds; beside a file, --seeds selects among its own.")
+    index, shards = parsed.shard
+    jobs = jobs[index % shards :: shards]
+    name = Path(parsed.sweep or "sweep").stem
+    log_dir = parsed.log_dir or Path("logs", name)
+    records = parsed.records or log_dir / "records"
+    if parsed.sweep in grid.BUILT_IN and not (parsed.records or parsed.set or parsed.ranks):
+        records = (_CHECKOUT if (_CHECKOUT / "setup.py").exists() else Path()) / "results" / name
+    if not parsed.dry_run:
+        return sweep.run_sweep(jobs, log_dir, records, parsed.jobs)
+    if launcher_rank() == 0:
+        finished = [sweep.is_finished(job, records) for job in jobs]
+        for job, done in zip(jobs, finished, strict=True):
+            print(f"{'finished' if done else 'started' if (log_dir / job.name).exists() else 'to do':<9}{job.name}")
+        print(f"{sum(finished)} of {len(jobs)} runs finished")
+    return 0
+
+
+def _grids(parsed: argparse.Namespace, seeds: list[int]) -> list[dict[str, Any]]:
+    """The flags make a grid. Beside a file, they replace its keys."""
+    if parsed.sweep and parsed.sweep not in grid.BUILT_IN and not Path(parsed.sweep).is_file():
+        raise UsageError(f"{parsed.sweep} is neither a file nor one of {', '.join(grid.BUILT_IN)}.")
+    given = {key: getattr(parsed, key) for key in ("algorithms", "envs", "critics", "ranks")} | {"seeds": seeds or None}
+    given = {key: value for key, value in given.items() if value is not None}
+    settings = {name: [_value(text) for text in values] for name, *values in parsed.set}
+    grids = grid.read_grids(grid.BUILT_IN.get(parsed.sweep) or Path(parsed.sweep)) if parsed.sweep else [{}]
+    return [one | given | {"settings": one.get("settings", {}) | settings} for one in grids]
+
+
+def _seeds(text: str) -> range:
+    match = re.fullmatch(r"(\d+)(?:-(\d+))?", text)
+    seeds = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+    if not 0 < len(seeds) <= grid.MAX_RUNS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a seed, or a range such as 1-5 of at most {grid.MAX_RUNS:,}")
+    return seeds
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/([1-9]\d*)", text)
+    if not match or int(match[1]) > int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 0 to N - 1, or from 1 to N")
+    return int(match[1]), int(match[2])
+
+
+def _value(text: str) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        return {"true": True, "false": False}.get(text.lower(), text)

@@ -1,0 +1,1 @@
+"""Tables, statistics and figures over runs. None of it imports TensorFlow."""

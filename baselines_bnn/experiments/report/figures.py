@@ -1,0 +1,151 @@
+"""The report's figures. A line is a mean over seeds, and its band one standard error."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from baselines_bnn.experiments.drawing import BLUE, GREY, ORANGE, OTHER_COLORS, panels
+from baselines_bnn.experiments.report.studies import Study, Variant
+
+_CRITIC_COLORS = {"plain": GREY, "l2": ORANGE, "alpha": BLUE}
+_MOST_LINES = 6  # in one panel of learning curves; with more variants it shows each critic's centre
+_MOST_PANELS = 12  # in one figure
+_DIAGNOSTICS = {
+    "value_std": "spread of the passes",
+    "value_offset": "mean − target",
+    "value_coverage90": "coverage of the 90% interval",
+}
+
+
+class Picture(NamedTuple):
+    path: Path
+    caption: str
+
+
+def all_figures(studies: Sequence[Study], folder: Path) -> Iterator[Picture]:
+    families: dict[str, list[Study]] = defaultdict(list)
+    for study in studies:
+        if any(len(run.curve("return")[0]) for v in study.variants for run in (*v.runs, *v.partial)):
+            families[f"{study.algorithm.upper()}, {study.budget}"].append(study)
+    pages = [
+        (name + f" ({start // _MOST_PANELS + 1})" * (start > 0), members[start : start + _MOST_PANELS])
+        for name, members in families.items()
+        for start in range(0, len(members), _MOST_PANELS)
+    ]
+    names: set[str] = set()
+
+    def picture(kind: str, subject: str, caption: str) -> Picture:
+        stem = "_".join([kind, *re.findall(r"[a-z0-9]+", subject.lower().replace(",000,000", "m").replace(",", ""))])[
+            :100
+        ]
+        name = next(name for n in itertools.count() if (name := stem + f"_{n}" * bool(n)) not in names)
+        names.add(name)
+        return Picture(folder / f"{name}.png", f"{subject}: {caption}")
+
+    for name, members in pages:
+        yield _learning_curves(
+            picture("curves", name, "training return. A dotted line is a single run that no mean includes."), members
+        )
+    for study in studies:
+        if study.algorithm == "ddpg" and _has(study, "eval/Q"):
+            yield _q_estimates(
+                picture("q", study.title, "Q in noise-free episodes, beside the discounted return obtained in them."),
+                study,
+            )
+        if study.ablations():
+            yield _settings(picture("settings", study.title, "one setting varied at a time."), study)
+    for name, members in pages:
+        if measured := [study for study in members if _has(study, "value_std")]:
+            yield _diagnostics(
+                picture("critic", name, "the critic on each fresh batch, before it is fitted."), measured
+            )
+
+
+def _learning_curves(picture: Picture, studies: Sequence[Study]) -> Picture:
+    with panels(picture.path, len(studies)) as axes:
+        for axis, study in zip(axes, studies, strict=True):
+            for variant, color in _colored(study):
+                _band(axis, variant, "return", color, f"{variant.label} (n = {len(variant.runs)})")
+                for index, run in enumerate(variant.partial):
+                    label = None if variant.runs or index else f"{variant.label} (unfinished)"
+                    axis.plot(*run.curve("return"), color=color, linestyle=":", linewidth=1, label=label)
+            _finish(axis, f"{study.algorithm.upper()}, {study.env}", "return")
+    return picture
+
+
+def _q_estimates(picture: Picture, study: Study) -> Picture:
+    with panels(picture.path, 2, width=4.5) as (levels, bias):
+        for variant, color in _colored(study):
+            _band(levels, variant, "eval/Q", color, variant.label)
+            _band(levels, variant, "eval/discounted_return", color, None, linestyle="--")
+            _band(bias, variant, "eval/Q_bias", color, variant.label)
+        bias.axhline(0, color="black", linewidth=0.6)
+        _finish(levels, "Q (solid) and the return obtained (dashed)", "discounted return")
+        _finish(bias, "Q − obtained, on the same states", "overestimate", legend=False)
+    return picture
+
+
+def _settings(picture: Picture, study: Study) -> Picture:
+    ablations = study.ablations()
+    with panels(picture.path, len(ablations), columns=2 if len(ablations) == 4 else 3) as axes:
+        for axis, (title, variants) in zip(axes, ablations.items(), strict=True):
+            others, centre = itertools.cycle(OTHER_COLORS), study.centre(variants[0].critic)
+            for variant in variants:
+                label = f"{variant.settings.get(title.partition(': ')[2])} (n = {len(variant.runs)})"
+                _band(axis, variant, "return", BLUE if variant is centre else next(others), label)
+            _finish(axis, f"{study.algorithm.upper()}, {study.env}, {title}", "return")
+    return picture
+
+
+def _diagnostics(picture: Picture, studies: Sequence[Study]) -> Picture:
+    with panels(picture.path, len(studies) * len(_DIAGNOSTICS)) as axes:
+        for axis, (study, key) in zip(axes, itertools.product(studies, _DIAGNOSTICS), strict=True):
+            for variant, color in _colored(study):
+                _band(axis, variant, key, color, variant.label)
+            axis.axhline(0.9 if key == "value_coverage90" else 0, color="black", linewidth=0.6)
+            _finish(axis, f"{study.algorithm.upper()}, {study.env}", _DIAGNOSTICS[key], legend=key == "value_std")
+    return picture
+
+
+def _has(study: Study, key: str) -> bool:
+    return any(len(run.curve(key)[0]) for variant in study.variants for run in variant.runs)
+
+
+def _colored(study: Study) -> Iterator[tuple[Variant, str]]:
+    """A critic's centre has the same colour in every figure."""
+    others = itertools.cycle(OTHER_COLORS)
+    for variant in study.variants:
+        if variant.critic and variant is study.centre(variant.critic):
+            yield variant, _CRITIC_COLORS[variant.critic]
+        elif len(study.variants) <= _MOST_LINES or not study.centre(variant.critic) or not variant.critic:
+            yield variant, next(others)
+
+
+def _band(axis: Any, variant: Variant, key: str, color: str, label: str | None, linestyle: str = "-") -> None:
+    """Only over the steps that every seed covers, so that the set of seeds does not change along the line."""
+    curves = [run.curve(key) for run in variant.runs]
+    if not curves or not all(len(x) for x, _ in curves):
+        return
+    low, high = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
+    steps = np.unique(np.concatenate([x[(low <= x) & (x <= high)] for x, _ in curves]))
+    values = np.array([np.interp(steps, x, y) for x, y in curves])
+    mean = values.mean(axis=0)
+    axis.plot(steps, mean, color=color, label=label, linestyle=linestyle, marker="o" if len(steps) == 1 else None)
+    if len(curves) > 1:
+        error = values.std(axis=0, ddof=1) / np.sqrt(len(curves))
+        axis.fill_between(steps, mean - error, mean + error, color=color, alpha=0.2, linewidth=0)
+
+
+def _finish(axis: Any, title: str, ylabel: str, legend: bool = True) -> None:
+    axis.set(title=title, xlabel="environment steps", ylabel=ylabel, xlim=(0, None))
+    axis.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    axis.xaxis.set_major_formatter(EngFormatter(sep=""))
+    lines = [line for line in axis.get_lines() if not re.fullmatch(r"_child\d+", line.get_label())]
+    if legend and lines:
+        axis.legend(lines, [line.get_label() for line in lines])

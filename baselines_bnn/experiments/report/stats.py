@@ -1,0 +1,53 @@
+"""Statistics over seeds. Resampling is seeded, so a report repeats."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.special import stdtr
+
+_RESAMPLES = 10_000
+_Interval = tuple[float, float]
+
+
+def standard_error(values: np.ndarray) -> float:
+    return deviation(values) / math.sqrt(len(values))
+
+
+def deviation(values: np.ndarray) -> float:
+    return float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
+
+
+def welch_p(a: np.ndarray, b: np.ndarray) -> float:
+    """Two-sided p of Welch's t-test; NaN with fewer than two seeds on a side, or no variation at all."""
+    first, second = standard_error(a) ** 2, standard_error(b) ** 2
+    if not first + second > 0:
+        return math.nan
+    freedom = (first + second) ** 2 / (first**2 / (len(a) - 1) + second**2 / (len(b) - 1))
+    return float(2 * stdtr(freedom, -abs(a.mean() - b.mean()) / math.sqrt(first + second)))
+
+
+def bootstrap(statistic: Callable[[list[np.ndarray]], np.ndarray], samples: Sequence[np.ndarray]) -> _Interval:
+    """95% percentile interval. Each sample is resampled on its own; `statistic` reduces the last axis."""
+    if min(map(len, samples)) < 2:
+        return math.nan, math.nan
+    rng = np.random.default_rng(0)
+    low, high = np.percentile(statistic([rng.choice(s, (_RESAMPLES, len(s))) for s in samples]), [2.5, 97.5])
+    return float(low), float(high)
+
+
+def difference(samples: Sequence[np.ndarray]) -> np.ndarray:
+    return samples[0].mean(axis=-1) - samples[1].mean(axis=-1)
+
+
+def interquartile_mean(tasks: Sequence[np.ndarray]) -> np.ndarray:
+    """The mean of the middle half of all tasks' scores (Agarwal et al., 2021)."""
+    scores = np.sort(np.concatenate(tasks, axis=-1), axis=-1)
+    quarter = scores.shape[-1] // 4
+    return scores[..., quarter : scores.shape[-1] - quarter].mean(axis=-1)
+
+
+def probability_of_improvement(samples: Sequence[np.ndarray]) -> np.ndarray:
+    """P(a seed of X beats a seed of Y), ties counting half, averaged over tasks. samples: X, Y, X, Y, … by task."""
+    gaps = (x[..., :, None] - y[..., None, :] for x, y in zip(samples[::2], samples[1::2], strict=True))
+    return np.mean([(np.sign(gap).mean(axis=(-2, -1)) + 1) / 2 for gap in gaps], axis=0)

@@ -1,0 +1,188 @@
+"""The report's tables."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from baselines_bnn.experiments.report import stats
+from baselines_bnn.experiments.report.studies import CRITICS, Study, Variant, comparable
+from baselines_bnn.experiments.variants import show
+
+_SIGNIFICANCE = 0.05
+
+
+@dataclass
+class Table:
+    name: str  # of its CSV file
+    title: str
+    caption: str
+    rows: list[dict[str, Any]]  # for the CSV file, unrounded
+    shown: list[dict[str, str]]  # for people
+
+
+def all_tables(studies: Sequence[Study]) -> list[Table]:
+    return [_final_returns(studies), _comparisons(studies), _across_tasks(studies), _best(studies), _runs(studies)]
+
+
+def _final_returns(studies: Sequence[Study]) -> Table:
+    caption = (
+        "Mean of the last 100 training episodes ± standard error over seeds. The noise-free return is that of the last "
+        "ten evaluation episodes. * marks an α-BNN that is above both the plain and the L2 critic by Welch's t-test "
+        "over seeds (two-sided, p < 0.05)."
+    )
+    table = Table("table1", "Final return", caption, [], [])
+    for study in studies:
+        for variant in (variant for variant in study.variants if variant.runs):
+            returns, star = variant.finals(), _star(study, variant)
+            noise_free = variant.finals("eval_return") if study.algorithm == "ddpg" else np.zeros(0)
+            whole = len(noise_free) == len(returns)
+            table.rows.append(
+                {
+                    **_identity(study, variant),
+                    "seeds": len(returns),
+                    "mean": returns.mean(),
+                    "standard_error": stats.standard_error(returns),
+                    "standard_deviation": stats.deviation(returns),
+                    "star": star,
+                    "noise_free_mean": noise_free.mean() if whole else np.nan,
+                    "noise_free_standard_error": stats.standard_error(noise_free) if whole else np.nan,
+                }
+            )
+            table.shown.append(
+                {
+                    "Study": study.title,
+                    "Critic": variant.label,
+                    "Seeds": str(len(returns)),
+                    "Final return": _with_error(returns) + " *" * star,
+                    "SD over seeds": _number(stats.deviation(returns)),
+                    "Noise-free": _with_error(noise_free) if whole else "",
+                }
+            )
+    return table
+
+
+def _star(study: Study, variant: Variant) -> bool:
+    rivals, returns = study.rivals(variant), variant.finals()
+    return {rival.critic for rival in rivals} == {"plain", "l2"} and all(
+        returns.mean() > rival.finals().mean() and stats.welch_p(returns, rival.finals()) < _SIGNIFICANCE
+        for rival in rivals
+    )
+
+
+def _comparisons(studies: Sequence[Study]) -> Table:
+    caption = (
+        "Difference in final return, with a 95% percentile bootstrap interval and Welch's two-sided p, over seeds. "
+        "With few seeds the interval is too narrow. No p is corrected for the number of comparisons."
+    )
+    table = Table("comparisons", "Comparisons", caption, [], [])
+    for study in studies:
+        for variant in (variant for variant in study.variants if variant.runs):
+            centre = study.centre(variant.critic) if variant.critic else None
+            for other in [*study.rivals(variant), *([centre] if centre and centre is not variant else [])]:
+                if not comparable(variant, other):
+                    continue
+                samples = [variant.finals(), other.finals()]
+                gap, p = float(stats.difference(samples)), stats.welch_p(*samples)
+                low, high = stats.bootstrap(stats.difference, samples)
+                figures = {"difference": gap, "interval_low": low, "interval_high": high, "p": p}
+                table.rows.append({**_identity(study, variant), "against": other.label, **figures})
+                names = {"Study": study.title, "Critic": variant.label, "Against": other.label}
+                table.shown.append({**names, "Difference": _with_interval(gap, low, high), "p": _number(p, ".2g")})
+    return table
+
+
+def _across_tasks(studies: Sequence[Study]) -> Table:
+    caption = (
+        "For settings that were run on all of an algorithm's tasks. Scores run from 0, the worst run on a task, to 1, "
+        "the best. IQM is the mean of their middle half; P is the probability that a seed beats a seed of that critic "
+        "on a random task. Intervals are 95%, from resampling seeds within tasks."
+    )
+    table = Table("across_tasks", "Across tasks", caption, [], [])
+    blocks: dict[tuple[str, str], list[Study]] = defaultdict(list)
+    for study in studies:
+        if any(study.of(critic) for critic in CRITICS):
+            blocks[study.algorithm, study.budget].append(study)
+    for (algorithm, budget), tasks in blocks.items():
+        for first in (variant for variant in tasks[0].variants if variant.runs and len(tasks) > 1):
+            found = [(task, v) for task in tasks for v in task.of(first.critic) if v.changes == first.changes]
+            if len(found) < len(tasks):
+                continue
+            label = ", ".join([CRITICS[str(first.critic)], *(show(*item) for item in first.changes.items())])
+            row: dict[str, Any] = {"algorithm": algorithm, "budget": budget, "variant": label, "tasks": len(tasks)}
+            shown = {"Study": f"{algorithm.upper()}, {len(tasks)} tasks, {budget}", "Critic": label}
+            estimates = {"IQM": (stats.interquartile_mean, [_scores(task, variant) for task, variant in found])}
+            for critic in ("plain", "l2"):
+                pairs = [[(v, rival) for rival in task.rivals(v) if rival.critic == critic] for task, v in found]
+                samples = [side.finals() for pair in pairs for side in pair[0]] if all(pairs) else []
+                estimates[f"P over {CRITICS[critic]}"] = (stats.probability_of_improvement, samples)  # type: ignore[assignment]
+            for title, (statistic, samples) in estimates.items():
+                figures = (
+                    (float(statistic(samples)), *stats.bootstrap(statistic, samples)) if samples else (np.nan,) * 3
+                )
+                key = title.lower().replace(" ", "_")
+                row |= dict(zip((key, f"{key}_low", f"{key}_high"), figures, strict=True))
+                shown[title] = _with_interval(figures[0], figures[1], figures[2], ".2f")
+            table.rows.append(row)
+            table.shown.append(shown)
+    return table
+
+
+def _scores(study: Study, variant: Variant) -> np.ndarray:
+    everything = np.concatenate([other.finals() for other in study.variants])
+    return (variant.finals() - everything.min()) / (np.ptp(everything) or 1.0)
+
+
+def _best(studies: Sequence[Study]) -> Table:
+    caption = (
+        "The highest mean among a critic's settings. It was chosen on these same seeds, so it flatters that setting."
+    )
+    table = Table("best_settings", "Best setting of each grid", caption, [], [])
+    for study in studies:
+        for family in (family for critic in CRITICS if len(family := study.of(critic)) > 1):
+            best = max(family, key=lambda variant: variant.finals().mean())
+            table.rows.append({**_identity(study, best), "settings_tried": len(family), "mean": best.finals().mean()})
+            figures = {"Final return": _with_error(best.finals()), "Settings tried": str(len(family))}
+            table.shown.append({"Study": study.title, "Best": best.label, **figures})
+    return table
+
+
+def _runs(studies: Sequence[Study]) -> Table:
+    rows = [
+        {
+            **_identity(study, variant),
+            "seed": (run.settings or {}).get("seed"),
+            "counted": counted,
+            "timesteps": run.timesteps,
+            "episodes": run.final["episodes"],
+            "final_return": run.final["return"],
+            "noise_free_return": run.final.get("eval_return"),
+            "commit": run.commit,
+            "source": run.source,
+        }
+        for study in studies
+        for variant in study.variants
+        for counted, runs in ((True, variant.runs), (False, variant.partial))
+        for run in runs
+    ]
+    return Table("runs", "Runs", "", rows, [])
+
+
+def _identity(study: Study, variant: Variant) -> dict[str, str]:
+    return {"algorithm": study.algorithm, "env": study.env, "budget": study.budget, "variant": variant.label}
+
+
+def _number(value: float, spec: str | None = None) -> str:
+    if np.isnan(value):
+        return ""
+    return format(value, spec or (",.0f" if abs(value) >= 100 else ".3g")).replace("-", "−")
+
+
+def _with_error(values: np.ndarray) -> str:
+    return " ± ".join(filter(None, [_number(values.mean()), _number(stats.standard_error(values))]))
+
+
+def _with_interval(value: float, low: float, high: float, spec: str | None = None) -> str:
+    return _number(value, spec) + ("" if np.isnan(low) else f" [{_number(low, spec)}, {_number(high, spec)}]")

@@ -1,0 +1,35 @@
+"""Each measurement prints a Markdown table."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+
+from baselines_bnn._runtime import start_tensorflow
+from baselines_bnn.cli.failures import guard
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("known", help="error and coverage on a task whose values are known")
+    for name, text in (("coverage", "the diagnostics of runs or records"), ("shift", "telling changed tasks apart")):
+        commands.add_parser(name, help=text).add_argument("runs", nargs="+", type=Path)
+    args = parser.parse_args()
+    start_tensorflow(needs_keras=False)
+    from baselines_bnn.experiments.uncertainty import calibration, shift
+
+    if args.command == "known":
+        _print(calibration.known_values())
+    else:
+        _print((calibration.logged if args.command == "coverage" else shift.detection)(args.runs))
+
+
+def _print(rows: Iterable[dict[str, str]]) -> None:
+    for index, row in enumerate(rows):
+        if not index:
+            print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
+        print(f"| {' | '.join(row.values())} |", flush=True)
+
+
+if __name__ == "__main__":
+    raise SystemExit(guard(main))

@@ -1,0 +1,57 @@
+"""Whether the spread tells episodes of a changed task from ordinary ones."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import mujoco
+import numpy as np
+
+from baselines_bnn import load
+from baselines_bnn.common._evaluation import play_episode
+from baselines_bnn.common._runners import EnvRunner
+from baselines_bnn.common.envs import make_task
+from baselines_bnn.experiments.report.stats import probability_of_improvement
+from baselines_bnn.experiments.run_folder import read_metadata
+
+_EPISODES = 20
+_CHANGES = {"mass × 1.5": {"mass": 1.5}, "friction × 0.5": {"friction": 0.5}, "sensor noise, 0.3 SD": {"noise": 0.3}}
+
+
+def detection(runs: Sequence[Path]) -> Iterator[dict[str, str]]:
+    """AUROC of each episode's mean score, where a higher score is taken to mean "changed"."""
+    for run in runs:
+        agent, settings = load(run), read_metadata(run)["settings"]
+        ordinary = _scores(agent, first_seed=0)
+        for index, (name, change) in enumerate(_CHANGES.items(), 1):
+            changed = _scores(agent, index * _EPISODES, **change)
+            areas = [probability_of_improvement([changed[:, column], ordinary[:, column]]) for column in range(3)]
+            yield {
+                "Agent": f"{settings['env']}, {'standardised' if settings['normalize_returns'] else 'raw'}",
+                "Change": name,
+                **{title: f"{area:.2f}" for title, area in zip(("Spread", "Distance", "Value"), areas, strict=True)},
+                "Steps flagged": f"{ordinary[:, 3].mean():.1%} → {changed[:, 3].mean():.1%}",
+                "Return": f"{ordinary[:, 4].mean():,.0f} → {changed[:, 4].mean():,.0f}",
+            }
+
+
+def _scores(agent: Any, first_seed: int, mass: float = 1, friction: float = 1, noise: float = 0) -> np.ndarray:
+    """[episodes, 5]: spread, distance from the observation mean, |value|, share of steps flagged, and return."""
+    env: Any = make_task(agent.env_id)
+    rng, rms, limit = np.random.default_rng(first_seed), agent.ob_rms, agent.spread_limit()
+    model = env.unwrapped.model
+    model.body_mass[:] *= mass
+    model.body_inertia[:] *= mass
+    model.geom_friction[:] *= friction
+    mujoco.mj_setConst(model, env.unwrapped.data)
+    env = gymnasium.wrappers.TransformObservation(env, lambda ob: rng.normal(ob, noise * rms.std), None)
+    runner, rows = EnvRunner(env), []
+    for seed in range(first_seed, first_seed + _EPISODES):
+        episode = play_episode(agent, runner, seed, rng)
+        posterior = agent.posterior(episode.obs)
+        distance = np.linalg.norm((episode.obs - rms.mean) / rms.std, axis=1)
+        per_step = (posterior.std, distance, np.abs(posterior.mean), posterior.std > limit)
+        rows.append([*(values.mean() for values in per_step), episode.total])
+    env.close()
+    return np.array(rows)
