@@ -2,6 +2,8 @@
 
 import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from baselines_bnn.errors import UsageError
 
@@ -16,14 +18,26 @@ def prepare_environment() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # unused under XLA, and it announces itself at any log level
 
 
+@contextmanager
+def default_variables(variables: dict[str, str]) -> Iterator[None]:
+    """Defaults for an import, which child processes must not inherit."""
+    added = {name: value for name, value in variables.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
 def start_tensorflow(device: str = "cpu", local_rank: int = 0, needs_keras: bool = True) -> None:
     """For commands: import TensorFlow, and put this rank on the CPU or on one GPU."""
     prepare_environment()
-    if not needs_keras:  # TensorFlow Probability loads Keras 2 in any case; Keras 3 on top costs two more seconds
-        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
     gc.disable()  # the import makes millions of lasting objects; scanning them again and again takes seconds
-    import tensorflow as tf
-    import tensorflow_probability  # noqa: F401
+    # TensorFlow Probability loads Keras 2 in any case; Keras 3 on top costs two more seconds.
+    with default_variables({} if needs_keras else {"TF_USE_LEGACY_KERAS": "1"}):
+        import tensorflow as tf
+        import tensorflow_probability  # noqa: F401
 
     gc.freeze()
     gc.enable()

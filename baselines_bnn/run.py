@@ -39,7 +39,7 @@ def main(args: Sequence[str]) -> Any:
         print("Any other --key=value is passed to the algorithm's learn.")
         raise SystemExit
     # In two steps, because baselines' flags may be abbreviated, and --layer_norm must not pass for one of ours.
-    parsed, rest = parser.parse_known_args([arg for arg in args if arg != sys.argv[0]])
+    parsed, rest = parser.parse_known_args([arg for arg in args if arg != sys.argv[0]])  # callers pass sys.argv whole
     critic, rest = critic_parser.parse_known_args(rest)
     get_learn_function(parsed.alg)
     extra_args = _critic_keywords(parsed, critic) | parse_cmdline_kwargs(rest)

@@ -1,13 +1,24 @@
+import os
+import tempfile
+
 import pytest
 from hypothesis import settings
 
 from baselines_bnn import _runtime, logger
 
 _runtime.prepare_environment()
-_runtime.limit_tensorflow()
-
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Compiling is most of a short run, so the tests and their child processes share what XLA has compiled."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={cache.name}"
+    if not getattr(config.option, "numprocesses", None):
+        _runtime.start_tensorflow()
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from baselines_bnn._launcher import launcher_size
+from baselines_bnn._runtime import default_variables
 from baselines_bnn.errors import BaselinesError, TrainingError, UsageError
 
 _Result = TypeVar("_Result")
@@ -20,14 +21,19 @@ def world() -> Any:
     """COMM_WORLD. From the first call on, an exception that ends one rank ends them all."""
     # mpi4py asks for THREAD_MULTIPLE. The compiled loops need only THREAD_SERIALIZED, but at that level MPICH waits
     # without yielding the core, and ranks that outnumber the cores run five times slower.
-    from mpi4py import MPI
+    try:  # left to itself, mpi4py loads the MPICH beside Python even under Open MPI's launcher
+        with default_variables({"MPI4PY_LIBMPI": "libmpi.so.40"} if "OMPI_COMM_WORLD_SIZE" in os.environ else {}):
+            from mpi4py import MPI
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())
+        raise UsageError(f"mpi4py failed ({cause}): set MPI4PY_LIBMPI to the library of your mpirun.") from error
 
     comm = MPI.COMM_WORLD
     if comm.size < launcher_size():
         raise UsageError(
             f"mpirun started {launcher_size()} processes, but each is alone, because mpi4py loaded another MPI "
             f"({MPI.get_vendor()[0]}): use the mpirun beside {sys.executable}, or set MPI4PY_LIBMPI to the "
-            "launcher's own library (libmpi.so.40 for Open MPI)."
+            "launcher's own library."
         )
     if comm.size > 1:
         report = sys.excepthook

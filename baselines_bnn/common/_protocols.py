@@ -69,7 +69,7 @@ class EitherWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._next_seed = None if seed is None else int(seed)
         return [seed]
 
-    def reset(self, *, seed: int | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
+    def reset(self, *, seed: int | None = None, **kwargs: Any) -> Any:
         seed, self._next_seed = self._next_seed if seed is None else seed, None
         if kwargs.get("options") is None:  # Gymnasium's wrappers always pass it, and old environments do not take it
             kwargs.pop("options", None)

@@ -147,8 +147,8 @@ class Training:
         self.episodes_so_far += len(everyones)
         return lengths, returns
 
-    def end_iteration(self, row: dict[str, Any]) -> None:
-        """Check that the ranks agree, evaluate if it is due, and write the row."""
+    def end_iteration(self, row: dict[str, Any], footer: str | None = None) -> None:
+        """Check that the ranks agree, evaluate if it is due, and write the row. A checkpoint may follow."""
         state = tf.nest.flatten(self.agent._get_state())
         _mpi.check_identical(self.comm, [array for array in state if isinstance(array, np.ndarray)])
         row |= self._evaluator.evaluate(
@@ -157,6 +157,8 @@ class Training:
         if self.comm.rank == 0:
             logger.logkvs(row)
             logger.dumpkvs()
+        if footer is not None:
+            self.log(footer)
         if self._supervisor:
             self._supervisor.end_iteration(self, row)
 

@@ -56,6 +56,8 @@ class Film:
 
         if self._steps % self._stride == 0:
             frame = np.asarray(render(self._env))
+            if frame.ndim != 3:
+                raise UsageError('The environment drew no picture: it must be made with render_mode="rgb_array".')
             if self._writer is None:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 gif = {"duration": 1000 / self._fps, "loop": 0}

@@ -63,15 +63,18 @@ def make_task(name: str, **kwargs: Any) -> gymnasium.Env[Any, Any]:
         print(notice, file=sys.stderr)
     spec = replace(gymnasium.spec(env_id.rpartition(":")[2]), order_enforce=False, disable_env_checker=True)
     try:
-        with _without_mujoco_warnings() if "gymnasium.envs.mujoco" in str(spec.entry_point) else nullcontext():
+        with _quiet_mujoco() if "gymnasium.envs.mujoco" in str(spec.entry_point) else nullcontext():
             return gymnasium.make(spec, **kwargs)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise UsageError(f"{env_id} cannot be made: {error}") from error
 
 
 @contextmanager
-def _without_mujoco_warnings() -> Iterator[None]:
-    """Gymnasium's own model files draw deprecation warnings, on every rank and into a MUJOCO_LOG.TXT."""
+def _quiet_mujoco() -> Iterator[None]:
+    """Gymnasium's own model files draw deprecation warnings, on every rank and into a MUJOCO_LOG.TXT.
+
+    Making a task also starts MuJoCo's profiler, whose clock readings are up to a tenth of a step.
+    """
     import mujoco
 
     previous = mujoco.get_mju_user_warning()
@@ -80,3 +83,4 @@ def _without_mujoco_warnings() -> Iterator[None]:
         yield
     finally:
         mujoco.set_mju_user_warning(previous)
+        mujoco.set_mjcb_time(mujoco.get_mjcb_time())  # None, unless the user has set a clock of their own

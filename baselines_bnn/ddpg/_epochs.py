@@ -42,8 +42,7 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles) -> None:
             losses, distances = _train(agent, cycles, env_steps)
             agent._next_masks()
         preview = np.concatenate(previews, axis=1)
-        training.end_iteration(_row(agent, training, preview, np.concatenate(actions), losses, distances))
-        training.log("")
+        training.end_iteration(_row(agent, training, preview, np.concatenate(actions), losses, distances), footer="")
 
 
 def _rollout(agent: DDPG, runner: Any, cycles: Cycles) -> dict[str, np.ndarray]:

@@ -82,13 +82,14 @@ def _load(path: Path, options: PlayOptions) -> Any:
 
 
 def _make_env(path: Path, saved: dict[str, Any], options: PlayOptions) -> Any:
+    from baselines_bnn.common._protocols import EitherWrapper
     from baselines_bnn.common.envs import make_task
 
     saved_id = saved["env_id"]
     if options.env is None and saved["env_fn"] is not None:
         if not options.trust:
             raise UsageError(f"{path} makes its environment with saved code: pass --trust to run it, or name --env.")
-        return cloudpickle.loads(saved["env_fn"].tobytes())()
+        return EitherWrapper(cloudpickle.loads(saved["env_fn"].tobytes())())
     if options.env is None and saved_id is None:
         raise UsageError(f"{path} does not name a registered task: pass --env.")
     if options.env is None and ":" in saved_id and not options.trust:

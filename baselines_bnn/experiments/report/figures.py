@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from baselines_bnn.experiments.report.studies import Study, Variant
 _CRITIC_COLORS = {"plain": GREY, "l2": ORANGE, "alpha": BLUE}
 _MOST_LINES = 6  # in one panel of learning curves; with more variants it shows each critic's centre
 _MOST_PANELS = 12  # in one figure
+_LEGEND_WIDTH = 44  # characters
 _DIAGNOSTICS = {
     "value_std": "spread of the passes",
     "value_offset": "mean − target",
@@ -148,4 +150,4 @@ def _finish(axis: Any, title: str, ylabel: str, legend: bool = True) -> None:
     axis.xaxis.set_major_formatter(EngFormatter(sep=""))
     lines = [line for line in axis.get_lines() if not re.fullmatch(r"_child\d+", line.get_label())]
     if legend and lines:
-        axis.legend(lines, [line.get_label() for line in lines])
+        axis.legend(lines, [textwrap.fill(line.get_label(), _LEGEND_WIDTH) for line in lines]).set_in_layout(False)

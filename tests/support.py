@@ -1,0 +1,87 @@
+"""What several test files need: short runs, processes with a time limit, and comparing runs."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from baselines_bnn import bench, logger
+from baselines_bnn._launcher import environment_outside_the_job, mpirun
+from baselines_bnn.cli.main import main
+from baselines_bnn.experiments.algorithms import ALGORITHMS
+
+TESTS = Path(__file__).parent
+ROOT, DATA = TESTS.parent, TESTS / "data"
+TIMEOUT = 240
+TIMINGS = ["TimeElapsed", "total/duration", "total/steps_per_second"]
+# 64 steps per rank and iteration, which Target's episodes of 10 do not divide.
+SMALL = {
+    "ppo": {"num_hidden": 8, "timesteps_per_actorbatch": 64, "optim_batchsize": 32, "optim_epochs": 2},
+    "trpo": {"num_hidden": 8, "timesteps_per_batch": 64, "vf_batch_size": 32, "vf_iters": 2},
+    "ddpg": {
+        "num_hidden": 8, "nb_epoch_cycles": 2, "nb_rollout_steps": 32, "nb_train_steps": 4, "batch_size": 16,
+        "memory_limit": 150,
+    },
+}  # fmt: skip
+
+
+def learn(algorithm, env, steps, keywords=None, **settings):
+    """A short run through the algorithm's `learn`, with the run scripts' other settings."""
+    settings = ALGORITHMS[algorithm](env="Target", num_timesteps=steps, **SMALL[algorithm] | settings)
+    return settings.resolved().learn(env, **keywords or {})
+
+
+def flags(algorithm, folder, steps, env="tasks:Target", **settings):
+    given = {"env": env, "log_dir": folder, "num_timesteps": steps, **SMALL[algorithm], **settings}
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items()]
+
+
+def train(algorithm, folder, steps, **settings):
+    """The training command, in this process. Gives its exit status."""
+    previous = logger.Logger.CURRENT
+    try:
+        return main(algorithm, flags(algorithm, folder, steps, **settings))
+    finally:
+        logger.Logger.CURRENT = previous
+
+
+def script(name):
+    return [sys.executable, str(ROOT / "run_scripts" / f"{name}.py")]
+
+
+def launch(command, ranks=1, cwd=None, **variables):
+    """Run a command to its end. `timeout` ends mpirun with SIGTERM, which takes the ranks along."""
+    environment = environment_outside_the_job() | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, TESTS]))} | variables
+    command = ["timeout", "-k", "10", str(TIMEOUT), *mpirun(ranks), *map(str, command)]
+    done = subprocess.run(command, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode != 124, f"it hung:\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def succeed(command, ranks=1, **keywords):
+    done = launch(command, ranks, **keywords)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def progress(folder):
+    return logger.read_csv(Path(folder, "progress.csv"))
+
+
+def assert_same_run(first, second):
+    """Every number of the logs, timings aside, and every array of the models."""
+    pd.testing.assert_frame_equal(
+        *(progress(folder).drop(columns=TIMINGS, errors="ignore") for folder in (first, second)), check_exact=True
+    )
+    episodes = [
+        {Path(file).name: pd.read_csv(file, skiprows=1)[["r", "l"]].values.tolist() for file in files}
+        for files in map(bench.get_monitor_files, (first, second))
+    ]
+    assert episodes[0] == episodes[1]
+    texts = [(folder / "log.txt").read_text().splitlines()[1:] for folder in (first, second)]
+    assert len(texts[0]) == len(texts[1])
+    for name in ("model.npz", "best.npz"):
+        np.testing.assert_equal(*(dict(np.load(folder / name)) for folder in (first, second)))

@@ -1,0 +1,125 @@
+"""Small tasks for the tests. Importing this registers them, so a command can name one as tasks:Target."""
+
+import os
+import signal
+import sys
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+RANK = int(os.environ.get("PMI_RANK") or os.environ.get("OMPI_COMM_WORLD_RANK") or 0)
+
+
+class Target(gymnasium.Env):
+    """The best action is 2 + x, inside bounds that are not symmetric. x wanders, and the actions push it a little."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Box(0, 4, (1,))
+    steps = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.uniform(-1, 1)
+        return np.float32([self.x]), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.steps += 1
+        reward = -((float(action[0]) - 2 - self.x) ** 2)
+        self.x = 0.95 * self.np_random.uniform(-1, 1) + 0.01 * float(action[0])
+        return np.float32([self.x]), reward, False, False, {}
+
+
+class Eventful(Target):
+    """Target until the variable EVENT, "what:rank:step", says otherwise."""
+
+    def step(self, action):
+        ob, reward, *rest = super().step(action)
+        what, rank, step = os.environ.get("EVENT", "none:0:0").split(":")
+        if (int(rank), int(step)) == (RANK, self.steps):
+            if what == "raise":
+                raise RuntimeError("the simulator broke")
+            if what == "exit":
+                sys.exit(0)
+            if what.startswith("SIG"):
+                os.kill(os.getpid(), getattr(signal, what))
+            ob, reward = ob * np.nan if what == "nan" else ob, np.inf if what == "inf" else reward
+        return ob, reward, *rest
+
+
+class Uneven(Target):
+    """Episodes of one step on rank 0, and without end on the others."""
+
+    def step(self, action):
+        ob, reward, _, truncated, info = super().step(action)
+        return ob, reward, RANK == 0, truncated, info
+
+
+class Unrepeatable(Target):
+    def step(self, action):
+        ob, *rest = super().step(action)
+        return ob * np.float32(np.random.default_rng().uniform(0.9, 1)), *rest
+
+
+class Constant(gymnasium.Env):
+    observation_space = spaces.Box(-1, 1, (2,))
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, reward=1.0, ends_after=None):
+        self.reward, self.ends_after = reward, ends_after
+
+    def reset(self, *, seed=None, options=None):
+        self.age = 0
+        return np.float32([0.5, 0]), {}
+
+    def step(self, action):
+        self.age += 1
+        return np.float32([0.5, 0]), self.reward, self.age == self.ends_after, False, {}
+
+
+class AnySpaces(gymnasium.Env):
+    """Random observations. The reward is the sum of the action's entries."""
+
+    def __init__(self, observation_space, action_space):
+        self.observation_space, self.action_space = observation_space, action_space
+        observation_space.seed(0)
+        self.observations = [observation_space.sample() for _ in range(7)]
+
+    def reset(self, *, seed=None, options=None):
+        self.age = 0
+        return self.observations[0], {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.age += 1
+        return self.observations[self.age], np.sum(action), self.age == 6, False, {}
+
+
+class OldGym:
+    """Target as it would have been written for old gym."""
+
+    observation_space, action_space = Target.observation_space, Target.action_space
+
+    def __init__(self):
+        self.inner, self.next_seed = make("Target"), None
+
+    def seed(self, seed):
+        self.next_seed = seed
+
+    def reset(self):
+        seed, self.next_seed = self.next_seed, None
+        return self.inner.reset(seed=seed)[0]
+
+    def step(self, action):
+        ob, reward, _, done, _ = self.inner.step(action)
+        return ob, reward, done, {}
+
+
+def make(name, **keywords):
+    return gymnasium.make(f"{name}-v0", disable_env_checker=True, **keywords)
+
+
+for task in (Target, Eventful, Unrepeatable, Constant):
+    gymnasium.register(f"{task.__name__}-v0", task, max_episode_steps=10)
+gymnasium.register("Uneven-v0", Uneven)

@@ -1,0 +1,95 @@
+import json
+import shutil
+import sys
+import zipfile
+
+import pytest
+from support import ROOT, flags, progress, succeed
+
+from baselines_bnn.cli.main import main
+from baselines_bnn.common.envs import resolve_task
+from baselines_bnn.experiments.algorithms import ALGORITHMS
+
+
+def test_help_imports_nothing_heavy():
+    code = """
+import contextlib, sys
+from baselines_bnn.cli.main import main
+for command in ("ppo", "trpo", "ddpg", "play", "sweep", "report", "benchmark"):
+    with contextlib.suppress(SystemExit):
+        main(command, ["--help"])
+assert not {"tensorflow", "mpi4py.MPI", "mujoco", "pandas", "matplotlib", "scipy"} & set(sys.modules)
+"""
+    assert succeed([sys.executable, "-c", code]).stdout.count("usage:") == 7
+
+
+@pytest.mark.parametrize(
+    "arguments, cause",
+    [
+        ("trpo", "Name a task"),
+        ("trpo --env Hopper --keep-prob-V 1.5", "keep_prob_V must be above 0 and at most 1, not 1.5"),
+        ("trpo --env Hopper --num_timesteps lots", "'lots' is not a whole number"),
+        ("trpo --env Hopper --gamma nan", "gamma must be from 0 to 1"),
+        ("ppo --env Hopper --critic bayes", "critic must be one of alpha, plain, l2"),
+        ("ppo --env Hopper --critic plain --alpha 1", "alpha has no effect on the plain critic"),
+        ("ppo --env Hopper --resume", "--resume needs --log_dir"),
+        ("ppo --env Hopper-v9", "its latest version is Hopper-v5"),
+        ("ppo --env nowhere:Task-v0", "Cannot import 'nowhere'"),
+        ("ddpg --env Hopper --noise_type loud", "noise_type cannot be 'loud'"),
+        ("ddpg --env Hopper --device tpu", "device must be cpu"),
+        ("sac", "The command must be one of"),
+    ],
+)
+def test_a_mistake_gets_one_sentence(arguments, cause, capsys):
+    assert main(None, arguments.split()) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert cause in line
+
+
+@pytest.mark.parametrize(
+    "name, retired",
+    [("Walker2d", False), ("walker2d", False), ("Walker2d-v5", False), ("Walker2d-v1", True), ("Walker2d-v2", True)],
+)
+def test_spellings_of_a_task(name, retired):
+    env_id, notice = resolve_task(name)
+    assert (env_id, bool(notice)) == ("Walker2d-v5", retired)
+
+
+@pytest.mark.parametrize(
+    "algorithm, task, keep_prob, passes, alpha",
+    [
+        ("ppo", "Hopper", 0.95, 25, 0.5), ("ppo", "HalfCheetah", 0.75, 50, 0.5), ("ppo", "Walker2d", 0.95, 25, 0.5),
+        ("trpo", "Hopper", 0.995, 50, 1), ("trpo", "HalfCheetah", 0.95, 50, 0.5), ("trpo", "Walker2d", 0.99, 50, 0.5),
+        ("ddpg", "HalfCheetah", 0.99, 50, 0.5), ("ppo", "Ant", 0.95, 50, 0.5), ("trpo", "Ant", 0.99, 50, 0.5),
+    ],
+)  # fmt: skip
+def test_the_defaults_are_the_papers(algorithm, task, keep_prob, passes, alpha):
+    plain, l2, s = (ALGORITHMS[algorithm](env=f"{task}-v5", critic=c).resolved() for c in ("plain", "l2", "alpha"))
+    assert (s.keep_prob_V, s.mc_samples, s.alpha, s.dropout_tau_V) == (keep_prob, passes, alpha, 0.85)
+    penalties = [plain.critic_l2_reg, l2.critic_l2_reg, s.critic_l2_reg]
+    assert penalties == ([0, 0.01, 0] if algorithm == "ddpg" else [0, keep_prob, keep_prob])
+
+
+def test_the_wheel_trains_outside_the_checkout(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT / "baselines_bnn", source / "baselines_bnn")
+    for name in ("setup.py", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    succeed([sys.executable, "-m", "pip", "wheel", *offline, "-w", tmp_path, source])
+    [wheel] = tmp_path.glob("*.whl")
+    assert "baselines_bnn/experiments/sweeps/table1.toml" in zipfile.ZipFile(wheel).namelist()
+    succeed([sys.executable, "-m", "pip", "install", *offline, "--target", site, wheel])
+
+    arguments = [flag for flag in flags("ppo", "", 128, env="hopper-v1") if not flag.startswith("--log_dir")]
+    done = succeed([site / "bin" / "baselines-bnn", "ppo", *arguments], cwd=tmp_path, PYTHONPATH=str(site))
+    [run] = (tmp_path / "logs").iterdir()
+    lines = done.stdout.splitlines()
+    assert lines[0] == "hopper-v1 is retired; running Hopper-v5."
+    assert lines[1].startswith("PPO on Hopper-v5, α-BNN critic") and "steps/s" in lines[-2]
+    assert lines[-1].endswith(f"Results are in logs/{run.name}") and done.stderr == ""
+    files = {"metadata.json", "log.txt", "progress.csv", "0.monitor.csv", "model.npz", "best.npz", "checkpoint"}
+    assert {path.name for path in run.glob("[!.]*")} == files
+    metadata = json.loads((run / "metadata.json").read_text())
+    assert metadata["commit"] is None and metadata["finished"] and metadata["settings"]["mc_samples"] == 25
+    assert {"EpRewMean", "loss_kl", "ev_tdlam_before", "value_std"} <= set(progress(run))

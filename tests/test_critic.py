@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from baselines_bnn import AlphaBNN
+from baselines_bnn.bnn.critic import build_q_function, build_value_function
+from baselines_bnn.bnn.masks import Masks
+from baselines_bnn.errors import UsageError
+
+RNG = np.random.default_rng(0)
+OBS, ACTION, TARGETS = (np.float32(RNG.normal(size=shape)) for shape in [(9, 5), (9, 2), 9])
+
+
+def build(option, action_layer=None, **keywords):
+    """A critic whose biases are not zero, and the action that it takes."""
+    rng = np.random.default_rng(1)
+    if action_layer is None:
+        critic = build_value_function(5, option, rng=rng, **keywords)
+    else:
+        critic = build_q_function(5, 2, option, action_layer=action_layer, rng=rng, **keywords)
+    for variable in critic.trainable_variables:
+        variable.assign_add(np.float32(0.1 * rng.normal(size=variable.shape)))
+    return critic, None if action_layer is None else tf.constant(ACTION)
+
+
+def one_pass_by_hand(weights, keep, option, activation, action_layer):
+    def normed(x, i):
+        if f"gain{i}" not in weights:
+            return x
+        return (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True) * weights[f"gain{i}"] + weights[f"shift{i}"]
+
+    act = {"relu": lambda x: x * (x > 0), "tanh": np.tanh, "leaky_relu": lambda x: np.where(x > 0, x, 0.2 * x)}
+    x = OBS.astype(float)
+    for i, mask in enumerate(keep):
+        x = (np.hstack([x, ACTION]) if i == action_layer else x) @ weights[f"w{i}"] + weights[f"b{i}"]
+        if option.layer_norm_after_dropout:
+            x = act[activation](normed(x * mask / option.keep_prob, i))
+        else:
+            x = act[activation](normed(x, i)) * mask / option.keep_prob
+    return (x @ weights[f"w{len(keep)}"] + weights[f"b{len(keep)}"])[:, 0]
+
+
+@pytest.mark.parametrize(
+    "sizes, activation, layer_norm, droq, action_layer",
+    [
+        ((64, 64), "relu", False, False, None),
+        ((12,), "tanh", False, False, 0),
+        ((16, 8, 12), "leaky_relu", True, False, 1),
+        ((16, 16), "relu", False, True, 1),
+    ],
+)
+def test_passes_equal_k_separate_networks(sizes, activation, layer_norm, droq, action_layer):
+    option = AlphaBNN(keep_prob=0.9, mc_samples=4, layer_norm_after_dropout=droq)
+    critic, action = build(option, action_layer, hidden_sizes=sizes, activation=activation, layer_norm=layer_norm)
+    masks, weights = critic.draw_masks(np.random.default_rng(2)), critic._network.get_state()
+    expected = [one_pass_by_hand(weights, keep, option, activation, action_layer) for keep in zip(*masks.keep)]  # noqa: B905
+    np.testing.assert_allclose(critic.passes(OBS, masks, action), expected, atol=2e-5)
+    np.testing.assert_allclose(critic.mean(OBS, masks, action), np.mean(expected, axis=0), atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "activation, energy, action_layer",
+    [("relu", "example", None), ("tanh", "minibatch", 1), ("leaky_relu", "example", 0)],
+)
+def test_the_thin_form_equals_the_dense_one_with_gradients(activation, energy, action_layer):
+    critic, action = build(AlphaBNN(keep_prob=0.9, mc_samples=6, energy=energy), action_layer, activation=activation)
+
+    @tf.function(jit_compile=True, autograph=False)
+    def loss_and_gradients(masks):
+        def compute(chosen):
+            inputs = [*critic.trainable_variables, *([] if action is None else [action])]
+            with tf.GradientTape() as tape:
+                tape.watch(inputs)
+                loss = critic._loss_of(critic._passes(tf.constant(OBS), chosen, action), TARGETS, 0.3)
+            return [loss, *tape.gradient(loss, inputs)]
+
+        return masks.choose_form(compute)
+
+    narrow = critic.draw_masks(np.random.default_rng(2))
+    wide = critic.given_masks([np.random.default_rng(2).random((6, 64)) < 0.4, narrow.keep[1]])
+    assert narrow.fits and not wide.fits
+    for masks in (narrow, wide):
+        for fast, dense in zip(loss_and_gradients(masks), loss_and_gradients(Masks(masks.keep)), strict=True):
+            np.testing.assert_allclose(fast, dense, rtol=1e-4, atol=1e-4)
+
+
+def test_keep_prob_one_is_the_plain_network_with_a_summed_loss():
+    plain, _ = build(None)
+    alpha, _ = build(AlphaBNN(keep_prob=1, mc_samples=3, tau=0.5))
+    masks, values = alpha.draw_masks(RNG), plain.mean(OBS, Masks()).numpy()
+    np.testing.assert_allclose(alpha.passes(OBS, masks), [values] * 3, atol=1e-5)
+    assert float(plain.loss(OBS, TARGETS, Masks())) == pytest.approx(np.mean((values - TARGETS) ** 2), rel=1e-5)
+    assert float(alpha.loss(OBS, TARGETS, masks)) == pytest.approx(0.25 * np.sum((values - TARGETS) ** 2), rel=1e-5)
+
+
+@pytest.mark.parametrize("action_layer, penalized", [(None, "w0 b0 w1 b1 w2 b2"), (1, "w0 w1")])
+def test_what_the_penalty_covers(action_layer, penalized):
+    critic, action = build(None, action_layer)
+    penalty = critic.loss(OBS, TARGETS, Masks(), action, l2=0.4) - critic.loss(OBS, TARGETS, Masks(), action)
+    weights = critic._network.get_state()
+    assert float(penalty) == pytest.approx(0.2 * sum(np.sum(weights[name] ** 2) for name in penalized.split()), rel=1e-4)
+
+
+def test_masks_keep_units_at_the_stated_rate():
+    critic, _ = build(AlphaBNN(keep_prob=0.75))
+    assert np.mean(critic.draw_masks(np.random.default_rng(0), 20).keep) == pytest.approx(0.75, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    "name, value",
+    [("alpha", -1), ("tau", 0), ("keep_prob", 0), ("keep_prob", 1.5), ("mc_samples", 2.5), ("risk", np.nan),
+     ("energy", "batch"), ("mask_refresh", "often")],
+)  # fmt: skip
+def test_an_impossible_setting_is_named(name, value):
+    with pytest.raises(UsageError, match=name):
+        AlphaBNN(**{name: value})

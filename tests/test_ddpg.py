@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from baselines_bnn import AlphaBNN
+from baselines_bnn.ddpg._update import MaskSets, _Inputs
+from baselines_bnn.ddpg.ddpg_learner import DDPG
+from baselines_bnn.ddpg.memory import Memory, RingBuffer
+from baselines_bnn.ddpg.models import Actor, Critic
+from baselines_bnn.ddpg.noise import AdaptiveParamNoiseSpec, NormalActionNoise, OrnsteinUhlenbeckActionNoise
+
+
+def filled_agent(option=None, **keywords):
+    np.random.seed(0)
+    critic = Critic(alpha_bnn=option, num_hidden=8, layer_norm=True)  # layer norm: the dense form, which runs eagerly
+    agent = DDPG(Actor(1, num_hidden=8), critic, Memory(100, (1,), (2,)), (2,), (1,), batch_size=16, **keywords)
+    critic.output_vars[0].assign(np.random.normal(size=(8, 1)))
+    obs0, obs1 = np.random.normal(size=(2, 50, 2))
+    agent.store_transition(obs0, np.random.uniform(-1, 1, (50, 1)), 100 + obs0[:, 0], obs1, obs1[:, 0] > 1)
+    return agent, tf.nest.map_structure(tf.constant, agent._transitions(agent._sample(16), 16))
+
+
+@pytest.mark.parametrize("target_q, deviations", [("mean", 0), ("lower", 0.56)])
+def test_targets_from_the_target_critics_passes(target_q, deviations):
+    agent, batch = filled_agent(AlphaBNN(keep_prob=0.7, mc_samples=6), target_q=target_q, gamma=0.9)
+    passes = agent._value.critic._passes(batch.obs1, agent._target_masks, agent.actor(batch.obs1)).numpy()
+    expected = batch.rewards + 0.9 * (1 - batch.terminals1) * (passes.mean(0) - deviations * passes.std(0))
+    np.testing.assert_allclose(agent._update._targets(batch, agent._target_masks), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("keep_prob", [0.7, 1])
+def test_the_actor_climbs_mean_plus_risk_even_at_zero_spread(keep_prob):
+    agent, batch = filled_agent(AlphaBNN(keep_prob=keep_prob, mc_samples=6, risk=-1.5))
+    loss, slope = agent._update._actor_loss(batch.obs0, batch.actions, agent._actor_masks, None)
+    passes = agent._value.critic._passes(batch.obs0, agent._actor_masks, batch.actions).numpy()
+    assert float(loss) == pytest.approx(-np.mean(passes.mean(0) - 1.5 * passes.std(0)), abs=1e-4)
+    assert np.isfinite(slope).all() and np.any(slope)
+
+
+def test_clipping_limits_each_variables_gradient():
+    agent, batch = filled_agent(clip_norm=1e-4)
+    masks = MaskSets(*[agent._value.masks] * 3)
+    flat, _ = agent._update._gradients(_Inputs(tf.nest.map_structure(lambda x: x[None], batch), masks, None, 0.0), 0)
+    sizes = [int(np.prod(variable.shape)) for variable in agent.actor.trainable_vars + agent.critic.trainable_vars]
+    assert max(np.linalg.norm(piece) for piece in tf.split(flat, sizes)) == pytest.approx(1e-4, rel=1e-4)
+
+
+def test_pop_art_moves_the_scale_and_keeps_the_predictions():
+    agent, _ = filled_agent(normalize_returns=True, enable_popart=True, actor_lr=0, critic_lr=0)
+    obs = np.random.normal(size=(5, 2))
+    before = agent.posterior(obs).mean
+    agent.train()
+    assert agent.get_stats()["ret_rms_mean"] == pytest.approx(100, abs=3)
+    np.testing.assert_allclose(agent.posterior(obs).mean, before, atol=1e-3)
+
+
+def test_parameter_noise_adapts_to_the_wanted_distance():
+    agent, _ = filled_agent(param_noise=AdaptiveParamNoiseSpec(1.0, 0.1, adoption_coefficient=1.05))
+    distances = [agent.adapt_param_noise() for _ in range(400)]
+    assert np.median(distances[200:]) == pytest.approx(0.1, rel=0.15)
+
+
+def test_action_noises_have_their_stated_deviation():
+    np.random.seed(0)
+    assert NormalActionNoise(np.zeros(10_000), 0.3)().std() == pytest.approx(0.3, rel=0.03)
+    noise = OrnsteinUhlenbeckActionNoise(np.zeros(10_000), 0.2, theta=1.0)
+    assert [noise() for _ in range(400)][-1].std() == pytest.approx(0.2 / np.sqrt(2), rel=0.03)
+    noise.reset()
+    assert noise().std() == pytest.approx(0.02, rel=0.03)
+
+
+@given(st.integers(1, 6), st.lists(st.integers(1, 9), max_size=6))
+def test_the_ring_buffer_holds_the_latest_items_in_order(limit, batch_sizes):
+    ring, everything = RingBuffer(limit, ()), []
+    for size in batch_sizes:
+        items = list(range(len(everything), len(everything) + size))
+        ring._extend(np.array(items))
+        everything += items
+    assert [ring[index] for index in range(len(ring))] == everything[-limit:]
+    with pytest.raises(KeyError):
+        ring[len(ring)]

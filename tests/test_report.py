@@ -1,0 +1,121 @@
+import csv
+import json
+import shutil
+import sys
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+from scipy import stats as scipy_stats
+from support import DATA, succeed
+
+from baselines_bnn.cli.main import main
+from baselines_bnn.experiments.algorithms import ALGORITHMS
+from baselines_bnn.experiments.records import Record, reduce_run
+from baselines_bnn.experiments.report import stats
+
+KEPT = DATA / "format1"
+
+
+def save_records(folder, returns, env="Hopper-v5", **flags):
+    for seed, final in enumerate(returns):
+        settings = asdict(ALGORITHMS["ppo"](env=env, seed=seed, **flags).resolved())
+        curves = {"return": np.linspace(0, final, 100).tolist()}
+        steps = settings["num_timesteps"]
+        Record("ppo", env, settings, 1, None, True, steps, {"episodes": 500, "return": final}, curves).save(folder)
+
+
+def save_old_run(folder, returns, env_id="Hopper-v1"):
+    folder.mkdir(parents=True)
+    lines = [{"t_start": 1.0, "env_id": env_id}, *({"r": r, "l": 10, "t": t} for t, r in enumerate(returns))]
+    (folder / "monitor.json").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    (folder / "progress.json").write_text('{"meankl": 0.01, "TimestepsSoFar": 10}\n')
+
+
+def report(tmp_path, *folders):
+    out = tmp_path / "report"
+    assert main("report", [*map(str, folders), "--out", str(out)]) == 0
+    return out
+
+
+def table(out, name):
+    return list(csv.DictReader((out / f"{name}.csv").read_text(encoding="utf-8-sig").splitlines()))
+
+
+def test_statistics():
+    a, b = np.array([1.0, 4, 2, 9]), np.array([3.0, 30, 12])
+    assert stats.welch_p(a, b) == pytest.approx(scipy_stats.ttest_ind(a, b, equal_var=False).pvalue)
+    assert stats.interquartile_mean([a, a + 100]) == pytest.approx(scipy_stats.trim_mean([*a, *(a + 100)], 0.25))
+    assert stats.probability_of_improvement([b, a, a, a]) == pytest.approx((10 / 12 + 0.5) / 2)
+    sample = np.random.default_rng(0).normal(size=200)
+    low, high = stats.bootstrap(stats.difference, [sample, np.zeros(2)])
+    assert high - low == pytest.approx(2 * 1.96 * stats.standard_error(sample), rel=0.05)
+
+
+def test_table_one_stars_comparisons_and_figures(tmp_path):
+    runs = tmp_path / "runs"
+    for env, l2 in (("Hopper-v5", [0, 1, 2]), ("Walker2d-v5", [0, 12, 20])):
+        save_records(runs, [1, 2, 3], env, critic="plain")
+        save_records(runs, l2, env, critic="l2")
+        save_records(runs, [11, 12, 13], env)
+    save_records(runs, [20, 24], mc_samples=5)
+    out = report(tmp_path, runs, runs)  # a run that is found twice counts once
+    rows = {(row["env"], row["variant"]): row for row in table(out, "table1")}
+    hopper = rows["Hopper-v5", "α-BNN"]
+    assert [float(hopper[key]) for key in ("seeds", "mean", "standard_error")] == pytest.approx([3, 12, 3**-0.5])
+    assert (hopper["star"], rows["Walker2d-v5", "α-BNN"]["star"]) == ("True", "False")
+    gaps = {(r["env"], r["variant"], r["against"]): float(r["difference"]) for r in table(out, "comparisons")}
+    assert gaps["Hopper-v5", "α-BNN", "plain"] == gaps["Hopper-v5", "α-BNN, mc_samples=5", "α-BNN"] == 10
+    [across] = (row for row in table(out, "across_tasks") if row["variant"] == "α-BNN")
+    assert (float(across["p_over_plain"]), float(across["p_over_l2"])) == (1, 0.75)
+    assert [row["variant"] for row in table(out, "best_settings")] == ["α-BNN, mc_samples=5"]
+    assert sorted(path.name.split("_")[0] for path in out.glob("*.png")) == ["curves", "settings"]
+    page = (out / "report.html").read_text()
+    assert page.count('src="data:image/png') == page.count("src=") == 2 and "12 ± 0.577 *" in page
+
+
+def test_old_logs_are_grouped_by_folder_and_a_short_one_is_left_out(tmp_path):
+    for index, returns in enumerate([[0] * 50 + [4] * 100, [8] * 150, [1000] * 100], 1):
+        save_old_run(tmp_path / "dropout" / f"exp_{index}", returns)
+    out = report(tmp_path, tmp_path / "dropout")
+    [row] = table(out, "table1")
+    assert [row[key] for key in ("algorithm", "variant", "seeds", "mean")] == ["trpo", "dropout", "2", "6.0"]
+    assert "shorter than the others" in (out / "report.md").read_text()
+
+
+def test_names_stay_text(tmp_path):
+    save_old_run(tmp_path / "runs" / "=1+1|$x^$" / "exp_1", [1, 2], env_id="<script>alert(1)</script>")
+    out = report(tmp_path, tmp_path / "runs")
+    assert table(out, "table1")[0]["variant"] == "'=1+1|$x^$"
+    for name in ("report.html", "report.md"):
+        assert "<script>" not in (out / name).read_text() and "&lt;script&gt;" in (out / name).read_text()
+
+
+def test_what_is_not_whole_is_flagged_and_not_averaged(tmp_path, capsys):
+    runs = tmp_path / "runs"
+    save_records(runs, [5])
+    save_records(runs, [1, 2], num_timesteps=1000)
+    running = shutil.copytree(KEPT / "trpo", runs / "running")
+    metadata = running / "metadata.json"
+    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"finished": False}))
+    with open(running / "0.monitor.csv", "a") as file:
+        file.write("12")
+    assert [row["mean"] for row in table(report(tmp_path, runs), "table1")] == ["1.5", "5.0"]
+    output = capsys.readouterr().out
+    assert all(note in output for note in ("one seed", "unequal lengths", "unfinished, at 128 steps", "may be cut off"))
+
+
+def test_a_finished_run_that_lost_episodes_is_refused(tmp_path, capsys):
+    monitor = shutil.copytree(KEPT / "trpo", tmp_path / "run") / "0.monitor.csv"
+    monitor.write_text("".join(monitor.read_text().splitlines(keepends=True)[:-2]))
+    assert main("report", [str(tmp_path / "run"), f"--out={tmp_path}/out"]) == 1
+    assert "counts 12 episodes, and the monitor files hold 10" in capsys.readouterr().err
+
+
+def test_records_give_the_same_report_without_tensorflow(tmp_path):
+    code = "import sys; from baselines_bnn.cli.main import main; sys.exit(main() or 'tensorflow' in sys.modules)"
+    succeed([sys.executable, "-c", code, "report", KEPT / "ddpg", "--out=first", "--records=records"], cwd=tmp_path)
+    [row] = table(report(tmp_path, tmp_path / "records"), "table1")
+    assert [row] == table(tmp_path / "first", "table1")
+    assert float(row["noise_free_mean"]) == reduce_run(KEPT / "ddpg").final["eval_return"]
+    assert sorted(path.name.split("_")[0] for path in tmp_path.glob("first/*.png")) == ["critic", "curves", "q"]

@@ -1,0 +1,76 @@
+import re
+import sys
+
+import numpy as np
+import pytest
+import tasks
+from gymnasium.wrappers import TransformReward
+from mpi4py import MPI
+from support import ROOT, learn, progress, succeed
+
+from baselines_bnn.bnn.critic import build_value_function
+from baselines_bnn.bnn.posterior import Posterior
+from baselines_bnn.common._value import ValueFunction
+from baselines_bnn.errors import UsageError
+
+
+def test_the_interval_of_one_pass_is_a_gaussians():
+    low, high = Posterior(np.array([[10.0, -3.0]]), noise_std=2).interval(0.95)
+    np.testing.assert_allclose([low, high], [[6.080, -6.920], [13.920, 0.920]], atol=1e-3)
+    with pytest.raises(UsageError, match="no noise estimate"):
+        Posterior(np.ones((1, 1))).interval()
+
+
+def test_intervals_and_likelihoods_are_those_of_the_mixture():
+    posterior = Posterior(np.random.default_rng(0).normal(0, 3, (7, 4)), noise_std=0.5)
+    mixture, targets = posterior.distribution(), np.arange(4.0)
+    low, high = posterior.interval(0.8)
+    np.testing.assert_allclose([mixture.cdf(low), mixture.cdf(high)], [[0.1] * 4, [0.9] * 4], atol=1e-5)
+    np.testing.assert_allclose(mixture.log_prob(targets), posterior.log_likelihood(targets), rtol=1e-5)
+    np.testing.assert_allclose(mixture.variance(), posterior.std**2 + 0.25, rtol=1e-5)
+
+
+def test_diagnostics_use_the_noise_of_earlier_batches_only():
+    rng, value = np.random.default_rng(0), ValueFunction(build_value_function(1))
+    passes = np.zeros((1, 50_000))
+    first, second, third = (
+        value.assess(passes, rng.normal(mean, deviation, 50_000), MPI.COMM_SELF)
+        for mean, deviation in [(0, 2), (0, 2), (30, 2)]
+    )
+    assert np.isnan(first["value_coverage90"])
+    assert [second[f"value_{name}"] for name in ("coverage50", "coverage90", "loglik")] == pytest.approx(
+        [0.5, 0.9, -0.5 * np.log(2 * np.pi * np.e * 4)], abs=0.02
+    )
+    assert (third["value_offset"], third["value_coverage90"]) == pytest.approx((-30, 0), abs=0.05)
+
+
+def test_pop_art_keeps_every_pass():
+    agent, obs = learn("ppo", tasks.make("Target"), 64, keep_prob_V=0.5, mc_samples=4), np.linspace(-1, 1, 5)[:, None]
+    before = agent.posterior(obs).samples
+    agent._value.update_scale(np.array([2000.0, 500_000.0, 10.0]))
+    assert [float(moment) for moment in agent._value.scale.moments()] == pytest.approx([200, 100], rel=0.01)
+    np.testing.assert_allclose(agent.posterior(obs).samples, before, atol=1e-3)
+
+
+def test_normalised_returns_make_the_critic_scale_free(log_dir):
+    settings = {"keep_prob_V": 0.7, "mc_samples": 8, "gamma": 0.5, "vf_stepsize": 0.01, "normalize_returns": True}
+    settings["max_kl"] = 1e-12  # so that both critics value one policy
+    agents = [
+        learn("trpo", TransformReward(tasks.make("Target"), lambda r, scale=scale: scale * r), 3200, **settings)
+        for scale in (100, 10_000)
+    ]
+    obs = np.linspace(-1, 1, 5)[:, None]
+    small, large = (agent.posterior(obs) for agent in agents)
+    assert large.mean.mean() / small.mean.mean() == pytest.approx(100, rel=0.2)
+    assert large.std.mean() / small.std.mean() == pytest.approx(100, rel=0.3)
+
+    agent = agents[0]
+    assert agent.unfamiliar(agent._familiar, quantile=0.9).mean() == pytest.approx(0.1, abs=0.01)
+    assert agent.unfamiliar([[-3.0], [3.0]]).any()
+    assert progress(log_dir).value_coverage90.tail(25).mean() > 0.85
+
+
+def test_the_example_is_less_sure_in_the_gap(tmp_path):
+    output = succeed([sys.executable, ROOT / "docs" / "examples" / "critic_alone.py"], cwd=tmp_path).stdout
+    on_data, in_gap = map(float, re.findall(r"\d+\.\d+", output))
+    assert in_gap > on_data and (tmp_path / "critic_alone.png").exists()
