@@ -84,6 +84,21 @@ def test_the_thin_form_equals_the_dense_one_with_gradients(activation, energy, a
             np.testing.assert_allclose(fast, dense, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("wrap", [lambda function: function, tf.function])
+def test_a_users_tape_gives_the_gradients_that_training_uses(wrap):
+    critic, _ = build(AlphaBNN(keep_prob=0.9, mc_samples=6))
+
+    def gradients(masks):
+        with tf.GradientTape() as tape:
+            loss = critic.loss(OBS, TARGETS, masks, l2=0.3)
+        return tape.gradient(loss, critic.trainable_variables)
+
+    masks = critic.draw_masks(np.random.default_rng(2))
+    training = tf.function(critic._loss_and_gradients, jit_compile=True, autograph=False)
+    for users, ours in zip(wrap(gradients)(masks), training(OBS, TARGETS, masks, None, 0.3)[1], strict=True):
+        np.testing.assert_allclose(users, ours, rtol=1e-4, atol=1e-4)
+
+
 def test_keep_prob_one_is_the_plain_network_with_a_summed_loss():
     plain, _ = build(None)
     alpha, _ = build(AlphaBNN(keep_prob=1, mc_samples=3, tau=0.5))
@@ -98,7 +113,9 @@ def test_what_the_penalty_covers(action_layer, penalized):
     critic, action = build(None, action_layer)
     penalty = critic.loss(OBS, TARGETS, Masks(), action, l2=0.4) - critic.loss(OBS, TARGETS, Masks(), action)
     weights = critic._network.get_state()
-    assert float(penalty) == pytest.approx(0.2 * sum(np.sum(weights[name] ** 2) for name in penalized.split()), rel=1e-4)
+    assert float(penalty) == pytest.approx(
+        0.2 * sum(np.sum(weights[name] ** 2) for name in penalized.split()), rel=1e-4
+    )
 
 
 def test_masks_keep_units_at_the_stated_rate():

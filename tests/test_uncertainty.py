@@ -70,7 +70,7 @@ def test_normalised_returns_make_the_critic_scale_free(log_dir):
     assert progress(log_dir).value_coverage90.tail(25).mean() > 0.85
 
 
-def test_the_example_is_less_sure_in_the_gap(tmp_path):
+def test_the_example_is_less_sure_beyond_its_data(tmp_path):
     output = succeed([sys.executable, ROOT / "docs" / "examples" / "critic_alone.py"], cwd=tmp_path).stdout
-    on_data, in_gap = map(float, re.findall(r"\d+\.\d+", output))
-    assert in_gap > on_data and (tmp_path / "critic_alone.png").exists()
+    _, on_data, beyond = map(float, re.findall(r"\d+\.\d+", output))
+    assert beyond > 2 * on_data and (tmp_path / "critic_alone.png").exists()

@@ -27,7 +27,7 @@ class Critic:
         self._network = network
         self.penalized = list(penalized)
         self.trainable_variables = list(network.trainable.values())
-        self._compiled_passes = tf.function(self._passes_in_either_form, jit_compile=True, autograph=False)
+        self._compiled_passes = tf.function(self._passes, jit_compile=True, autograph=False)
 
     def draw_masks(self, rng: np.random.Generator, sets: int | None = None) -> Masks:
         """One set of K masks, or a stack of `sets`."""
@@ -39,7 +39,8 @@ class Critic:
 
     def passes(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None = None) -> tf.Tensor:
         """[K, B] predictions, one row per mask."""
-        return self._compiled_passes(_float32(obs), masks, _float32(action))
+        # The dense form, because the caller's tape cannot differentiate through the choice of forms.
+        return self._compiled_passes(_float32(obs), Masks(masks.keep), _float32(action))
 
     def mean(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None = None) -> tf.Tensor:
         """[B], the posterior mean."""

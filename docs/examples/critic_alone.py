@@ -44,5 +44,5 @@ axis.plot(x, y, "k.", markersize=3, label="data")
 figure.legend(loc="outside upper center", ncols=4, frameon=False)
 path = sys.argv[1] if len(sys.argv) > 1 else "critic_alone.png"
 figure.savefig(path, dpi=130)
-gap, data = np.abs(grid) < 0.5, np.abs(np.abs(grid) - 2) < 1
-print(f"Drew {path}. Spread: {posterior.std[data].mean():.2f} on the data, {posterior.std[gap].mean():.2f} in the gap")
+regions = {"in the gap": np.abs(grid) < 1, "on the data": np.abs(np.abs(grid) - 2) < 1, "beyond it": np.abs(grid) > 3}
+print(f"Drew {path}. Spread:", ", ".join(f"{posterior.std[rows].mean():.2f} {name}" for name, rows in regions.items()))
