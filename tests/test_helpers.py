@@ -3,6 +3,7 @@
 import argparse
 import importlib
 
+import gymnasium
 import numpy as np
 import pytest
 import tasks
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from baselines_bnn.common import Dataset, boolean_flag, explained_variance, set_global_seeds, tf_util, zipsame
 from baselines_bnn.common.cg import cg
 from baselines_bnn.common.cmd_util import make_mujoco_env, make_vec_env
+from baselines_bnn.common.envs import make_task
 from baselines_bnn.common.models import get_network_builder
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
@@ -101,3 +103,13 @@ def test_vector_environments_reset_themselves_and_keep_raw_returns(log_dir):
 def test_what_is_not_ported_says_what_to_use(attempt, advice):
     with pytest.raises((NotImplementedError, ImportError), match=advice):
         attempt()
+
+
+def test_our_tasks_step_as_gymnasiums_do_without_the_profiler():
+    def last_observation(env):
+        env.reset(seed=0)
+        return [env.step(np.full(3, 0.1))[0] for _ in range(20)][-1]
+
+    stock, ours = last_observation(gymnasium.make("Hopper-v5")), make_task("Hopper")
+    np.testing.assert_array_equal(last_observation(ours), stock)
+    assert ours.unwrapped.data.timer[0].duration == 0

@@ -1,5 +1,6 @@
 """From a task's name, as a user types it, to a Gymnasium environment."""
 
+import ctypes
 import difflib
 import importlib
 import os
@@ -7,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -71,10 +73,7 @@ def make_task(name: str, **kwargs: Any) -> gymnasium.Env[Any, Any]:
 
 @contextmanager
 def _quiet_mujoco() -> Iterator[None]:
-    """Gymnasium's own model files draw deprecation warnings, on every rank and into a MUJOCO_LOG.TXT.
-
-    Making a task also starts MuJoCo's profiler, whose clock readings are up to a tenth of a step.
-    """
+    """Gymnasium's own model files draw deprecation warnings, on every rank and into a MUJOCO_LOG.TXT."""
     import mujoco
 
     previous = mujoco.get_mju_user_warning()
@@ -83,4 +82,14 @@ def _quiet_mujoco() -> Iterator[None]:
         yield
     finally:
         mujoco.set_mju_user_warning(previous)
-        mujoco.set_mjcb_time(mujoco.get_mjcb_time())  # None, unless the user has set a clock of their own
+    if mujoco.get_mjcb_time() is None:  # otherwise the user has set a clock of their own
+        _stop_profiler(Path(mujoco.__file__).parent)
+
+
+def _stop_profiler(package: Path) -> None:
+    """MuJoCo's Python bindings time every stage of a step, which costs up to a fifth of it, and cannot stop that.
+
+    Its C interface can: the profiler is off while the global `mjcb_time` is null.
+    """
+    for library in package.glob("libmujoco.*"):
+        ctypes.c_void_p.in_dll(ctypes.CDLL(str(library)), "mjcb_time").value = None

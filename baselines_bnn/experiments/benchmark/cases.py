@@ -35,8 +35,13 @@ class Ratio(NamedTuple):
     target: float
 
 
+def _floors(name: str, env: str) -> list[Case]:
+    """The task as we make it, without MuJoCo's profiler, and as Gymnasium makes it for the peers."""
+    return [Case(f"{name} alone", env, "bare"), Case(f"{name} alone, stock", env, "bare", settings={"stock": True})]
+
+
 def peers() -> tuple[list[Case], list[Ratio]]:
-    cases, ratios = [Case("HalfCheetah alone", _CHEETAH, "bare")], []
+    cases, ratios = _floors("HalfCheetah", _CHEETAH), []
     for algorithm, (keep_prob, plain_target, alpha_target) in _TARGETS.items():
         name = algorithm.upper()
         others = [Case(f"{name}, {peer}", _CHEETAH, library, algorithm) for peer, library in _PEERS[algorithm].items()]
@@ -49,10 +54,11 @@ def peers() -> tuple[list[Case], list[Ratio]]:
 
 
 def ranks() -> tuple[list[Case], list[Ratio]]:
-    alone = Case("Walker2d alone", _WALKER, "bare")
+    alone, stock = _floors("Walker2d", _WALKER)
     one, two, eight = (Case(f"TRPO Walker2d, α, -np {n}", _WALKER, "ours", "trpo", ranks=n) for n in (1, 2, 8))
-    pairs = [(one, alone, 0.65), (two, one, 1.7), (eight, two, 0.8)]
-    return [alone, one, two, eight], [Ratio(case.name, (base.name,), target) for case, base, target in pairs]
+    pairs = [(one, alone, 0.65), (one, stock, 0.65), (two, one, 1.7), (eight, two, 0.8)]
+    ratios = [Ratio(case.name, (base.name,), target) for case, base, target in pairs]
+    return [alone, stock, one, two, eight], ratios
 
 
 def growth() -> tuple[list[Case], list[Ratio]]:

@@ -25,7 +25,10 @@ def tick(steps: int) -> None:
 def bare(case: dict[str, Any]) -> None:
     import gymnasium
 
-    env = gymnasium.make(case["env"], disable_env_checker=True)
+    from baselines_bnn.common.envs import make_task
+
+    stock = case["settings"].get("stock")
+    env = gymnasium.make(case["env"], disable_env_checker=True) if stock else make_task(case["env"])
     env.reset(seed=0)
     env.action_space.seed(0)
     actions = [env.action_space.sample() for _ in range(1000)]
