@@ -24,9 +24,9 @@ def saved_steps(folder):
 @pytest.mark.parametrize(
     "event, cause, saved",
     [
-        ("raise:1:100", "RuntimeError: the simulator broke", 128),
+        ("raise:1:10", "RuntimeError: the simulator broke", 0),
         ("exit:0:10", "Rank 0: it called sys.exit", 0),
-        ("nan:1:10", "Rank 1: Error: The environment returned an observation of nan", 0),
+        ("nan:1:100", "Rank 1: Error: The environment returned an observation of nan", 128),
         ("SIGTERM:1:100", "Stopped by SIGTERM", 256),
     ],
 )

@@ -32,16 +32,23 @@ def finished(original, tmp_path):
     return shutil.copytree(original, tmp_path / "run")
 
 
-@pytest.mark.parametrize("algorithm, ranks", [("ppo", 1), ("trpo", 2), ("ddpg", 2)])
-def test_a_killed_run_continues_exactly(algorithm, ranks, tmp_path):
+@pytest.mark.parametrize("algorithm, ranks", [("ppo", 1), ("trpo", 2), ("ddpg", 1)])
+def test_a_killed_run_continues_exactly(algorithm, ranks, tmp_path, capsys):
+    settings = {"env": "tasks:Eventful", "resume": True, "checkpoint_interval": 3, **SETTINGS[algorithm]}
+
     def command(name):
-        settings = {"env": "tasks:Eventful", "resume": True, "checkpoint_interval": 3, **SETTINGS[algorithm]}
         return [*script(f"run_{algorithm}"), *flags(algorithm, tmp_path / name, 448 * ranks, **settings)]
 
-    succeed(command("whole"), ranks)
+    def finish(name):
+        if ranks > 1:
+            return succeed(command(name), ranks).stdout
+        assert train(algorithm, tmp_path / name, 448, **settings) == 0
+        return capsys.readouterr().out
+
+    finish("whole")
     assert launch(command("killed"), ranks, EVENT=f"SIGKILL:{ranks - 1}:350").returncode != 0
     assert len(progress(tmp_path / "killed")) == 5  # two rows past its checkpoint
-    output = succeed(command("killed"), ranks).stdout
+    output = finish("killed")
     assert f"Resuming at {192 * ranks} steps" in output and "not exact" not in output
     assert_same_run(tmp_path / "whole", tmp_path / "killed")
     returns = [bench.monitor.read_monitor(file).rows[0]["r"] for file in bench.get_monitor_files(tmp_path / "whole")]

@@ -13,6 +13,7 @@ for device in lo cable; do
   ip link set $device up
   ip -n far link set $device up
 done
+until ip link show cable | grep -q 'state UP' && ip -n far link show cable | grep -q 'state UP'; do sleep 0.1; done
 
 # In the place of ssh, which mpirun calls as: ssh -x HOST COMMAND
 cat > "$folder/enter" <<'END'
