@@ -16,21 +16,24 @@ from baselines_bnn.experiments.report.stats import probability_of_improvement
 from baselines_bnn.experiments.run_folder import read_metadata
 
 _EPISODES = 20
+_SCORES = ("Spread", "Distance", "Value")
 _CHANGES = {"mass × 1.5": {"mass": 1.5}, "friction × 0.5": {"friction": 0.5}, "sensor noise, 0.3 SD": {"noise": 0.3}}
 
 
 def detection(runs: Sequence[Path]) -> Iterator[dict[str, str]]:
-    """AUROC of each episode's mean score, where a higher score is taken to mean "changed"."""
+    """AUROC of each episode's mean score, where "changed" means a higher score, and then an unusual one."""
     for run in runs:
         agent, settings = load(run), read_metadata(run)["settings"]
         ordinary = _scores(agent, first_seed=0)
+        usual = np.median(_scores(agent, first_seed=(len(_CHANGES) + 1) * _EPISODES), axis=0)
         for index, (name, change) in enumerate(_CHANGES.items(), 1):
             changed = _scores(agent, index * _EPISODES, **change)
-            areas = [probability_of_improvement([changed[:, column], ordinary[:, column]]) for column in range(3)]
+            higher = probability_of_improvement([changed.T, ordinary.T])
+            unusual = probability_of_improvement([np.abs(changed - usual).T, np.abs(ordinary - usual).T])
             yield {
                 "Agent": f"{settings['env']}, {'standardised' if settings['normalize_returns'] else 'raw'}",
                 "Change": name,
-                **{title: f"{area:.2f}" for title, area in zip(("Spread", "Distance", "Value"), areas, strict=True)},
+                **{title: f"{higher[i]:.2f} / {unusual[i]:.2f}" for i, title in enumerate(_SCORES)},
                 "Steps flagged": f"{ordinary[:, 3].mean():.1%} → {changed[:, 3].mean():.1%}",
                 "Return": f"{ordinary[:, 4].mean():,.0f} → {changed[:, 4].mean():,.0f}",
             }
