@@ -1,5 +1,6 @@
 import ctypes.util
 import re
+import sys
 
 import imageio.v2 as imageio
 import numpy as np
@@ -52,6 +53,26 @@ def test_recording_without_a_display(name, frames, hopper, tmp_path):
     succeed([*script("play"), hopper, "--video", tmp_path / name, "--max_steps=10"], DISPLAY="", WAYLAND_DISPLAY="")
     film = list(imageio.get_reader(tmp_path / name).iter_data())
     assert len(film) == frames and film[0].std() > 10
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs the system package libosmesa6")
+def test_the_camera_follows_a_body_that_has_run_far():
+    program = """
+from baselines_bnn.common.envs import make_task
+for name in ("Hopper", "HalfCheetah", "Walker2d"):
+    with make_task(name, render_mode="rgb_array", width=120, height=120) as env:
+        env.reset(seed=0)
+        task = env.unwrapped
+        for metres in (0, 15):
+            task.data.qpos[0] = metres
+            task.set_state(task.data.qpos, task.data.qvel)
+            frame = env.render().astype(int)
+            print((frame[..., 0] > frame[..., 2] + 20).sum())  # only the body is reddish
+"""
+    printed = succeed([sys.executable, "-c", program], MUJOCO_GL="osmesa").stdout
+    near, far = np.array(printed.split(), int).reshape(3, 2).T
+    assert near.min() > 100
+    np.testing.assert_allclose(far, near, rtol=0.2)
 
 
 def test_a_saved_environment_runs_only_when_trusted(tmp_path, capsys):

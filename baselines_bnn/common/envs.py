@@ -64,11 +64,27 @@ def make_task(name: str, **kwargs: Any) -> gymnasium.Env[Any, Any]:
     if notice:
         print(notice, file=sys.stderr)
     spec = replace(gymnasium.spec(env_id.rpartition(":")[2]), order_enforce=False, disable_env_checker=True)
+    is_mujoco = "gymnasium.envs.mujoco" in str(spec.entry_point)
     try:
-        with _quiet_mujoco() if "gymnasium.envs.mujoco" in str(spec.entry_point) else nullcontext():
-            return gymnasium.make(spec, **kwargs)
+        with _quiet_mujoco() if is_mujoco else nullcontext():
+            env = gymnasium.make(spec, **kwargs)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise UsageError(f"{env_id} cannot be made: {error}") from error
+    if is_mujoco and not any("camera" in keyword for keyword in kwargs):
+        _follow_the_body(env.unwrapped)
+    return env
+
+
+def _follow_the_body(task: Any) -> None:
+    """Gymnasium's default camera stands still, so a body that has learned to run is soon out of the picture."""
+    import mujoco
+
+    camera = mujoco.mj_name2id(task.model, mujoco.mjtObj.mjOBJ_CAMERA, "track")
+    if camera >= 0:
+        renderer = task.mujoco_renderer
+        following = {"type": mujoco.mjtCamera.mjCAMERA_TRACKING, "trackbodyid": task.model.cam_bodyid[camera]}
+        renderer.default_cam_config = {**(renderer.default_cam_config or {}), **following}
+        renderer.camera_id = None  # any id would set the camera's type again at each frame
 
 
 @contextmanager
