@@ -56,9 +56,10 @@ def peers() -> tuple[list[Case], list[Ratio]]:
 def ranks() -> tuple[list[Case], list[Ratio]]:
     alone, stock = _floors("Walker2d", _WALKER)
     one, two, eight = (Case(f"TRPO Walker2d, α, -np {n}", _WALKER, "ours", "trpo", ranks=n) for n in (1, 2, 8))
-    pairs = [(one, alone, 0.65), (one, stock, 0.65), (two, one, 1.7), (eight, two, 0.8)]
+    both = Case("Walker2d alone, -np 2", _WALKER, "bare", ranks=2)
+    pairs = [(one, alone, 0.65), (one, stock, 0.65), (both, alone, 2.0), (two, one, 1.7), (eight, two, 0.8)]
     ratios = [Ratio(case.name, (base.name,), target) for case, base, target in pairs]
-    return [alone, stock, one, two, eight], ratios
+    return [alone, stock, both, one, two, eight], ratios
 
 
 def growth() -> tuple[list[Case], list[Ratio]]:

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 _ENDLESS = 10**9
+_RANK = int(os.environ.get("PMI_RANK") or os.environ.get("OMPI_COMM_WORLD_RANK") or 0)
 
 
 def report(**message: Any) -> None:
@@ -19,10 +20,12 @@ def report(**message: Any) -> None:
 
 
 def tick(steps: int) -> None:
-    report(time=time.monotonic(), steps=steps)
+    if _RANK == 0:
+        report(time=time.monotonic(), steps=steps)
 
 
 def bare(case: dict[str, Any]) -> None:
+    """Several ranks never meet, and the first stands for all: that is the most that the cores can give."""
     import gymnasium
 
     from baselines_bnn.common.envs import make_task
@@ -38,7 +41,7 @@ def bare(case: dict[str, Any]) -> None:
             _, _, terminated, truncated, _ = env.step(action)
             if terminated or truncated:
                 env.reset()
-        tick(steps)
+        tick(steps * case["ranks"])
 
 
 def ours(case: dict[str, Any]) -> None:
@@ -62,8 +65,7 @@ def ours(case: dict[str, Any]) -> None:
         end_iteration(training, {})
 
     def end_iteration(training: Any, row: dict[str, Any]) -> None:
-        if comm.rank == 0:
-            tick(training.timesteps_so_far)
+        tick(training.timesteps_so_far)
 
     folder = tempfile.mkdtemp(dir=case["scratch"])
     logger.configure(folder, ["log", "csv"])
@@ -112,7 +114,6 @@ def peer(case: dict[str, Any]) -> None:
 
 if __name__ == "__main__":
     given = json.loads(sys.argv[1])
-    rank = int(os.environ.get("PMI_RANK") or os.environ.get("OMPI_COMM_WORLD_RANK") or 0)
-    os.sched_setaffinity(0, [given["cores"][rank % len(given["cores"])]])
+    os.sched_setaffinity(0, [given["cores"][_RANK % len(given["cores"])]])
     report(pid=os.getpid())
     {"bare": bare, "ours": ours}.get(given["library"], peer)(given)
