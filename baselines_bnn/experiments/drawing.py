@@ -35,10 +35,13 @@ def panels(path: Path, count: int, columns: int = 3, width: float = 4.0) -> Iter
     columns = min(count, columns)
     rows = math.ceil(count / columns)
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(width * columns, 3.0 * rows), layout="constrained")
+        figure = Figure(figsize=(width * columns, 3.0 * rows), dpi=160, layout="constrained")
         yield [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+        # Legends lie outside their panels, where they cover no data, so each row grows by the tallest.
+        legends = [legend.get_window_extent().height for axis in figure.axes if (legend := axis.get_legend())]
+        figure.set_figheight(figure.get_figheight() + rows * max(legends, default=0) / figure.dpi)
         path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, dpi=160)
+        figure.savefig(path)
 
 
 def plot_episode(path: Path, posterior: Posterior, spread_limit: float | None) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from baselines_bnn.experiments.drawing import BLUE, GREY, ORANGE, OTHER_COLORS, panels
 from baselines_bnn.experiments.report.studies import Study, Variant
@@ -18,6 +19,7 @@ _CRITIC_COLORS = {"plain": GREY, "l2": ORANGE, "alpha": BLUE}
 _MOST_LINES = 6  # in one panel of learning curves; with more variants it shows each critic's centre
 _MOST_PANELS = 12  # in one figure
 _LEGEND_WIDTH = 44  # characters
+_LEGEND_DROP = 32  # points below the panel, to clear its axis label
 _DIAGNOSTICS = {
     "value_std": "spread of the passes",
     "value_offset": "mean − target",
@@ -150,4 +152,7 @@ def _finish(axis: Any, title: str, ylabel: str, legend: bool = True) -> None:
     axis.xaxis.set_major_formatter(EngFormatter(sep=""))
     lines = [line for line in axis.get_lines() if not re.fullmatch(r"_child\d+", line.get_label())]
     if legend and lines:
-        axis.legend(lines, [textwrap.fill(line.get_label(), _LEGEND_WIDTH) for line in lines]).set_in_layout(False)
+        labels = [textwrap.fill(line.get_label(), _LEGEND_WIDTH) for line in lines]
+        columns = max(1, _LEGEND_WIDTH // (max(map(len, labels)) + 4))
+        below = offset_copy(axis.transAxes, axis.figure, y=-_LEGEND_DROP, units="points")
+        axis.legend(lines, labels, ncols=columns, loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=below)
