@@ -1,5 +1,6 @@
 import re
 import sys
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -12,6 +13,9 @@ from baselines_bnn.bnn.critic import build_value_function
 from baselines_bnn.bnn.posterior import Posterior
 from baselines_bnn.common._value import ValueFunction
 from baselines_bnn.errors import UsageError
+from baselines_bnn.experiments.algorithms import ALGORITHMS
+from baselines_bnn.experiments.records import Record
+from baselines_bnn.experiments.uncertainty import calibration
 
 
 def test_the_interval_of_one_pass_is_a_gaussians():
@@ -74,3 +78,16 @@ def test_the_example_is_less_sure_beyond_its_data(tmp_path):
     output = succeed([sys.executable, ROOT / "docs" / "examples" / "critic_alone.py"], cwd=tmp_path).stdout
     _, on_data, beyond = map(float, re.findall(r"\d+\.\d+", output))
     assert beyond > 2 * on_data and (tmp_path / "critic_alone.png").exists()
+
+
+def test_logged_diagnostics_name_their_critic_and_average_late_halves_over_seeds(tmp_path):
+    names = ("value_std", "value_offset", "value_coverage50", "value_coverage90", "value_loglik")
+    for critic, seed, late in (("plain", 1, 0.5), ("alpha", 1, 0.8), ("alpha", 2, 0.9)):
+        settings = asdict(ALGORITHMS["ppo"](env="Hopper-v5", seed=seed, critic=critic).resolved())
+        curves = {name: [0.0] * 50 + [late] * 50 for name in names}
+        final = {"episodes": 500, "return": 10.0}
+        Record("ppo", "Hopper-v5", settings, 1, None, True, settings["num_timesteps"], final, curves).save(tmp_path)
+    rows = [
+        (row["Critic"], row["Seeds"], row["In 90%"], row["In 90%, by seed"]) for row in calibration.logged([tmp_path])
+    ]
+    assert rows == [("plain", "1", "50.0%", "50.0% to 50.0%"), ("α-BNN", "2", "85.0%", "80.0% to 90.0%")]

@@ -1,5 +1,6 @@
 """Error and coverage: on a task whose true values are known, and as logged by real runs."""
 
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +10,8 @@ import gymnasium
 import numpy as np
 
 from baselines_bnn import logger
-from baselines_bnn.experiments.records import find_records
+from baselines_bnn.experiments.records import Record, find_records
+from baselines_bnn.experiments.report.studies import group
 from baselines_bnn.trpo_mpi import defaults, trpo_mpi
 
 _GAMMA, _DECAY, _SHOCK = 0.95, 0.9, 0.19**0.5  # so that x has variance 1 in the long run
@@ -22,6 +24,13 @@ _CRITICS: list[tuple[float, dict[str, Any]]] = [
     *((10, {**_UNIT, "dropout_tau_V": tau, "critic_l2_reg": l2}) for tau in (0.85, 10, 100) for l2 in (0.95, 0.01)),
     (1000, _UNIT),
 ]
+_LOGGED = {
+    "Spread": ("value_std", ".1f"),
+    "Offset": ("value_offset", ".1f"),
+    "Log-likelihood": ("value_loglik", ".2f"),
+    "In 50%": ("value_coverage50", ".1%"),
+    "In 90%": ("value_coverage90", ".1%"),
+}
 
 
 class Drift(gymnasium.Env[np.ndarray, Any]):
@@ -78,20 +87,22 @@ def known_values() -> Iterator[dict[str, str]]:
 
 
 def logged(runs: Sequence[Path]) -> Iterator[dict[str, str]]:
-    """The diagnostics over the second half of each run."""
-    formats = {
-        "value_std": ".1f",
-        "value_offset": ".1f",
-        "value_coverage50": ".1%",
-        "value_coverage90": ".1%",
-        "value_loglik": ".2f",
-    }
-    for record in (record for root in runs for record in find_records(root) if record.settings):
-        assert record.settings
-        curves = {name: record.curve(name) for name in formats}
+    """The diagnostics over the second half of each finished run, as means over its setting's seeds."""
+    studies, notes = group(record for root in runs for record in find_records(root) if record.settings)
+    for note in notes:
+        print(note, file=sys.stderr)
+    for study, variant in ((s, v) for s in studies for v in s.variants if v.runs):
+        late = {curve: np.array([_second_half(run, curve) for run in variant.runs]) for curve, _ in _LOGGED.values()}
         yield {
-            "Run": f"{record.algorithm.upper()}, {record.env}, {record.settings['num_timesteps']:,} steps",
-            "Targets": "standardised" if record.settings["normalize_returns"] else "raw",
-            **{name: format(y[x > record.timesteps / 2].mean(), formats[name]) for name, (x, y) in curves.items()},
-            "Return": f"{record.final['return']:,.0f}",
+            "Study": study.title,
+            "Critic": variant.label,
+            "Seeds": str(len(variant.runs)),
+            **{title: format(late[curve].mean(), spec) for title, (curve, spec) in _LOGGED.items()},
+            "In 90%, by seed": f"{late['value_coverage90'].min():.1%} to {late['value_coverage90'].max():.1%}",
+            "Return": f"{variant.finals().mean():,.0f}",
         }
+
+
+def _second_half(run: Record, curve: str) -> float:
+    steps, values = run.curve(curve)
+    return values[steps > run.timesteps / 2].mean()
