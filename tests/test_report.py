@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats as scipy_stats
 from support import DATA, succeed
 
@@ -81,6 +82,17 @@ def test_old_logs_are_grouped_by_folder_and_a_short_one_is_left_out(tmp_path):
     [row] = table(out, "table1")
     assert [row[key] for key in ("algorithm", "variant", "seeds", "mean")] == ["trpo", "dropout", "2", "6.0"]
     assert "shorter than the others" in (out / "report.md").read_text()
+
+
+def test_no_two_lines_of_a_panel_share_a_colour(tmp_path, monkeypatch):
+    for index in range(9):
+        save_records(tmp_path / "runs", [index, index + 1], mc_samples=50 + index)
+        save_old_run(tmp_path / "runs" / f"trial_{'abcdefghi'[index]}" / "exp_1", [index] * 5)
+    drawn, save = [], Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path: (drawn.extend(figure.axes), save(figure, path)))
+    report(tmp_path, tmp_path / "runs")
+    colors = [[line.get_color() for line in axis.get_lines()] for axis in drawn]
+    assert sorted(map(len, colors)) == sorted(len(set(panel)) for panel in colors) == [1, 9, 9]
 
 
 def test_names_stay_text(tmp_path):

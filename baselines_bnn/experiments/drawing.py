@@ -8,13 +8,14 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from baselines_bnn.bnn.posterior import Posterior
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 GREY, ORANGE, BLUE = "#555555", "#E69F00", "#0072B2"
-OTHER_COLORS = ("#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#F0E442")
+_OTHER_COLORS = ("#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#F0E442")
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9.5,
@@ -27,6 +28,13 @@ _STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.4,
     "text.parse_math": False,  # names come from users, and a $ in one is no formula
 }
+
+
+def other_colors(count: int) -> Iterator[str]:
+    """A colour for each of `count` lines: Okabe and Ito's while they last, or else the steps of a gradient."""
+    if count <= len(_OTHER_COLORS):
+        return iter(_OTHER_COLORS)
+    return map(to_hex, matplotlib.colormaps["plasma"](np.linspace(0, 0.9, count)))
 
 
 @contextmanager

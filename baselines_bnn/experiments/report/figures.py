@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from matplotlib.transforms import offset_copy
 
-from baselines_bnn.experiments.drawing import BLUE, GREY, ORANGE, OTHER_COLORS, panels
+from baselines_bnn.experiments.drawing import BLUE, GREY, ORANGE, other_colors, panels
 from baselines_bnn.experiments.report.studies import Study, Variant
 
 _CRITIC_COLORS = {"plain": GREY, "l2": ORANGE, "alpha": BLUE}
@@ -99,7 +99,8 @@ def _settings(picture: Picture, study: Study) -> Picture:
     ablations = study.ablations()
     with panels(picture.path, len(ablations), columns=2 if len(ablations) == 4 else 3) as axes:
         for axis, (title, variants) in zip(axes, ablations.items(), strict=True):
-            others, centre = itertools.cycle(OTHER_COLORS), study.centre(variants[0].critic)
+            centre = study.centre(variants[0].critic)
+            others = other_colors(sum(variant is not centre for variant in variants))
             for variant in variants:
                 label = f"{variant.settings.get(title.partition(': ')[2])} (n = {len(variant.runs)})"
                 _band(axis, variant, "return", BLUE if variant is centre else next(others), label)
@@ -123,12 +124,14 @@ def _has(study: Study, key: str) -> bool:
 
 def _colored(study: Study) -> Iterator[tuple[Variant, str]]:
     """A critic's centre has the same colour in every figure."""
-    others = itertools.cycle(OTHER_COLORS)
+    lines: list[tuple[Variant, str | None]] = []
     for variant in study.variants:
         if variant.critic and variant is study.centre(variant.critic):
-            yield variant, _CRITIC_COLORS[variant.critic]
+            lines.append((variant, _CRITIC_COLORS[variant.critic]))
         elif len(study.variants) <= _MOST_LINES or not study.centre(variant.critic) or not variant.critic:
-            yield variant, next(others)
+            lines.append((variant, None))
+    others = other_colors(sum(color is None for _, color in lines))
+    return ((variant, color or next(others)) for variant, color in lines)
 
 
 def _band(axis: Any, variant: Variant, key: str, color: str, label: str | None, linestyle: str = "-") -> None:
