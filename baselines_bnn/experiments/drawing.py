@@ -1,7 +1,7 @@
 """The look of every figure, and the plot of one episode's values."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -30,11 +30,13 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def other_colors(count: int) -> Iterator[str]:
-    """A colour for each of `count` lines: Okabe and Ito's while they last, or else the steps of a gradient."""
-    if count <= len(_OTHER_COLORS):
-        return iter(_OTHER_COLORS)
-    return map(to_hex, matplotlib.colormaps["plasma"](np.linspace(0, 0.9, count)))
+def fill_colors(colors: Sequence[str | None]) -> list[str]:
+    """Give each None its own colour: Okabe and Ito's if there are enough, or else the steps of a gradient."""
+    count = colors.count(None)
+    others = iter(_OTHER_COLORS)
+    if count > len(_OTHER_COLORS):
+        others = map(to_hex, matplotlib.colormaps["plasma"](np.linspace(0, 0.9, count)))
+    return [color or next(others) for color in colors]
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from matplotlib.transforms import offset_copy
 
-from baselines_bnn.experiments.drawing import BLUE, GREY, ORANGE, other_colors, panels
+from baselines_bnn.experiments.drawing import BLUE, GREY, ORANGE, fill_colors, panels
 from baselines_bnn.experiments.report.studies import Study, Variant
 
 _CRITIC_COLORS = {"plain": GREY, "l2": ORANGE, "alpha": BLUE}
@@ -100,10 +100,10 @@ def _settings(picture: Picture, study: Study) -> Picture:
     with panels(picture.path, len(ablations), columns=2 if len(ablations) == 4 else 3) as axes:
         for axis, (title, variants) in zip(axes, ablations.items(), strict=True):
             centre = study.centre(variants[0].critic)
-            others = other_colors(sum(variant is not centre for variant in variants))
-            for variant in variants:
+            colors = fill_colors([BLUE if variant is centre else None for variant in variants])
+            for variant, color in zip(variants, colors, strict=True):
                 label = f"{variant.settings.get(title.partition(': ')[2])} (n = {len(variant.runs)})"
-                _band(axis, variant, "return", BLUE if variant is centre else next(others), label)
+                _band(axis, variant, "return", color, label)
             _finish(axis, f"{study.algorithm.upper()}, {study.env}, {title}", "return")
     return picture
 
@@ -124,14 +124,12 @@ def _has(study: Study, key: str) -> bool:
 
 def _colored(study: Study) -> Iterator[tuple[Variant, str]]:
     """A critic's centre has the same colour in every figure."""
-    lines: list[tuple[Variant, str | None]] = []
-    for variant in study.variants:
-        if variant.critic and variant is study.centre(variant.critic):
-            lines.append((variant, _CRITIC_COLORS[variant.critic]))
-        elif len(study.variants) <= _MOST_LINES or not study.centre(variant.critic) or not variant.critic:
-            lines.append((variant, None))
-    others = other_colors(sum(color is None for _, color in lines))
-    return ((variant, color or next(others)) for variant, color in lines)
+    centres = {critic: study.centre(critic) for critic in _CRITIC_COLORS}
+    shown = study.variants
+    if len(shown) > _MOST_LINES:
+        shown = [v for v in shown if not v.critic or not centres[v.critic] or v is centres[v.critic]]
+    colors = [_CRITIC_COLORS[v.critic] if v.critic and v is centres[v.critic] else None for v in shown]
+    return zip(shown, fill_colors(colors), strict=True)
 
 
 def _band(axis: Any, variant: Variant, key: str, color: str, label: str | None, linestyle: str = "-") -> None:
