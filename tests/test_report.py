@@ -84,15 +84,31 @@ def test_old_logs_are_grouped_by_folder_and_a_short_one_is_left_out(tmp_path):
     assert "shorter than the others" in (out / "report.md").read_text()
 
 
-def test_no_two_lines_of_a_panel_share_a_colour(tmp_path, monkeypatch):
+@pytest.fixture
+def drawn(monkeypatch):
+    axes, save = [], Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path: (axes.extend(figure.axes), save(figure, path)))
+    return axes
+
+
+def test_no_two_lines_of_a_panel_share_a_colour(tmp_path, drawn):
     for index in range(9):
         save_records(tmp_path / "runs", [index, index + 1], mc_samples=50 + index)
         save_old_run(tmp_path / "runs" / f"trial_{'abcdefghi'[index]}" / "exp_1", [index] * 5)
-    drawn, save = [], Figure.savefig
-    monkeypatch.setattr(Figure, "savefig", lambda figure, path: (drawn.extend(figure.axes), save(figure, path)))
     report(tmp_path, tmp_path / "runs")
     colors = [[line.get_color() for line in axis.get_lines()] for axis in drawn]
     assert sorted(map(len, colors)) == sorted(len(set(panel)) for panel in colors) == [1, 9, 9]
+
+
+def test_a_variant_keeps_its_colour_across_the_panels_of_a_figure(tmp_path, drawn):
+    for env in ("Hopper-v5", "Walker2d-v5"):
+        for flags in ({"critic": "plain"}, {}, {"energy": "minibatch"}):
+            save_records(tmp_path / "runs", [1, 2], env, **flags)
+    save_records(tmp_path / "runs", [1, 2], critic="plain", normalize_returns=True)
+    report(tmp_path, tmp_path / "runs")
+    hopper, walker = ({line.get_label(): line.get_color() for line in axis.get_lines()} for axis in drawn[:2])
+    assert (len(set(hopper.values())), len(walker)) == (4, 3)
+    assert walker.items() <= hopper.items()
 
 
 def test_names_stay_text(tmp_path):

@@ -3,7 +3,7 @@
 import itertools
 import re
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -73,8 +73,8 @@ def all_figures(studies: Sequence[Study], folder: Path) -> Iterator[Picture]:
 
 def _learning_curves(picture: Picture, studies: Sequence[Study]) -> Picture:
     with panels(picture.path, len(studies)) as axes:
-        for axis, study in zip(axes, studies, strict=True):
-            for variant, color in _colored(study):
+        for axis, (study, lines) in zip(axes, _colored(studies).items(), strict=True):
+            for variant, color in lines:
                 _band(axis, variant, "return", color, f"{variant.label} (n = {len(variant.runs)})")
                 for index, run in enumerate(variant.partial):
                     label = None if variant.runs or index else f"{variant.label} (unfinished)"
@@ -85,7 +85,7 @@ def _learning_curves(picture: Picture, studies: Sequence[Study]) -> Picture:
 
 def _q_estimates(picture: Picture, study: Study) -> Picture:
     with panels(picture.path, 2, width=4.5) as (levels, bias):
-        for variant, color in _colored(study):
+        for variant, color in _colored([study])[study]:
             _band(levels, variant, "eval/Q", color, variant.label)
             _band(levels, variant, "eval/discounted_return", color, None, linestyle="--")
             _band(bias, variant, "eval/Q_bias", color, variant.label)
@@ -109,9 +109,10 @@ def _settings(picture: Picture, study: Study) -> Picture:
 
 
 def _diagnostics(picture: Picture, studies: Sequence[Study]) -> Picture:
+    lines = _colored(studies)
     with panels(picture.path, len(studies) * len(_DIAGNOSTICS)) as axes:
         for axis, (study, key) in zip(axes, itertools.product(studies, _DIAGNOSTICS), strict=True):
-            for variant, color in _colored(study):
+            for variant, color in lines[study]:
                 _band(axis, variant, key, color, variant.label)
             axis.axhline(0.9 if key == "value_coverage90" else 0, color="black", linewidth=0.6)
             _finish(axis, f"{study.algorithm.upper()}, {study.env}", _DIAGNOSTICS[key], legend=key == "value_std")
@@ -122,14 +123,30 @@ def _has(study: Study, key: str) -> bool:
     return any(len(run.curve(key)[0]) for variant in study.variants for run in variant.runs)
 
 
-def _colored(study: Study) -> Iterator[tuple[Variant, str]]:
-    """A critic's centre has the same colour in every figure."""
+def _shown(study: Study) -> dict[Variant, str | None]:
+    """The variants to draw. A critic's centre comes with the colour that it has in every figure."""
     centres = {critic: study.centre(critic) for critic in _CRITIC_COLORS}
     shown = study.variants
     if len(shown) > _MOST_LINES:
         shown = [v for v in shown if not v.critic or not centres[v.critic] or v is centres[v.critic]]
-    colors = [_CRITIC_COLORS[v.critic] if v.critic and v is centres[v.critic] else None for v in shown]
-    return zip(shown, fill_colors(colors), strict=True)
+    return {v: _CRITIC_COLORS[v.critic] if v.critic and v is centres[v.critic] else None for v in shown}
+
+
+def _colored(studies: Sequence[Study]) -> dict[Study, list[tuple[Variant, str]]]:
+    """The lines of one figure. A label keeps its colour from panel to panel, and no panel uses a colour twice."""
+    shown = {study: _shown(study) for study in studies}
+    namesakes: dict[tuple[str, int], dict[Study, Variant]] = defaultdict(dict)
+    for study, lines in shown.items():
+        seen: Counter[str] = Counter()  # old logs from different folders can have the same label
+        for variant in (v for v, color in lines.items() if color is None):
+            seen[variant.label] += 1
+            namesakes[variant.label, seen[variant.label]][study] = variant
+    slots: dict[Variant, int] = {}
+    for variants in sorted(namesakes.values(), key=len, reverse=True):
+        taken = {slots.get(other) for study in variants for other in shown[study]}
+        slots |= dict.fromkeys(variants.values(), next(n for n in itertools.count() if n not in taken))
+    palette = fill_colors([None] * len(set(slots.values())))
+    return {study: [(v, color or palette[slots[v]]) for v, color in lines.items()] for study, lines in shown.items()}
 
 
 def _band(axis: Any, variant: Variant, key: str, color: str, label: str | None, linestyle: str = "-") -> None:
