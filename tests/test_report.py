@@ -100,6 +100,28 @@ def test_no_two_lines_of_a_panel_share_a_colour(tmp_path, drawn):
     assert sorted(map(len, colors)) == sorted(len(set(panel)) for panel in colors) == [1, 9, 9]
 
 
+def test_a_setting_is_pooled_across_tasks_though_it_is_the_default_of_one(tmp_path):
+    # PPO's defaults are keep_prob 0.95 and K 25 on Hopper, and 0.75 and 50 on HalfCheetah.
+    for env, finals in (("Hopper-v5", [0, 2, 6, 10]), ("HalfCheetah-v5", [100, 0, 40, 80])):
+        for (keep_prob, passes), final in zip([(0.75, 25), (0.75, 50), (0.95, 25), (0.95, 50)], finals, strict=True):
+            save_records(tmp_path / "runs", [final, final], env, keep_prob_V=keep_prob, mc_samples=passes)
+    rows = table(report(tmp_path, tmp_path / "runs"), "across_tasks")
+    assert len(rows) == 9  # each flag has two values, or is left to the task
+    assert {row["variant"]: float(row["iqm"]) for row in rows} == pytest.approx(
+        {
+            "α-BNN": 0.3,
+            "α-BNN, keep_prob_V=0.75": 0,
+            "α-BNN, keep_prob_V=0.95": 0.7,
+            "α-BNN, mc_samples=25": 0.8,
+            "α-BNN, mc_samples=50": 0.5,
+            "α-BNN, keep_prob_V=0.75, mc_samples=25": 0.5,
+            "α-BNN, keep_prob_V=0.75, mc_samples=50": 0.1,
+            "α-BNN, keep_prob_V=0.95, mc_samples=25": 0.5,
+            "α-BNN, keep_prob_V=0.95, mc_samples=50": 0.9,
+        }
+    )
+
+
 def test_a_variant_keeps_its_colour_across_the_panels_of_a_figure(tmp_path, drawn):
     for env in ("Hopper-v5", "Walker2d-v5"):
         for flags in ({"critic": "plain"}, {}, {"energy": "minibatch"}):

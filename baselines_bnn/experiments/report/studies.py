@@ -124,6 +124,19 @@ def comparable(a: Variant, b: Variant) -> bool:
     return a.critic is not None or min(lengths) >= _SAME_LENGTH * max(lengths)
 
 
+def shared_settings(tasks: Sequence[Study]) -> list[list[Variant]]:
+    """Each choice of one variant per task that the same flags give. A flag may be the default of some tasks."""
+    choices = [[variant] for critic in CRITICS for variant in tasks[0].of(critic)]
+    for task in tasks[1:]:
+        choices = [
+            [*chosen, variant]
+            for chosen in choices
+            for variant in task.of(chosen[0].critic)
+            if not any(variant.differences(other) for other in chosen)
+        ]
+    return choices
+
+
 def _distinct(records: Iterable[Record], notes: list[str]) -> list[Record]:
     """A seed counts once, though it may be found as a folder and as a record, or have been run twice."""
     kept: dict[str, Record] = {}

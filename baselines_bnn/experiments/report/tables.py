@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from baselines_bnn.experiments.report import stats
-from baselines_bnn.experiments.report.studies import CRITICS, Study, Variant, comparable
+from baselines_bnn.experiments.report.studies import CRITICS, Study, Variant, comparable, shared_settings
 from baselines_bnn.experiments.variants import show
 
 _SIGNIFICANCE = 0.05
@@ -106,11 +106,10 @@ def _across_tasks(studies: Sequence[Study]) -> Table:
         if any(study.of(critic) for critic in CRITICS):
             blocks[study.algorithm, study.budget].append(study)
     for (algorithm, budget), tasks in blocks.items():
-        for first in (variant for variant in tasks[0].variants if variant.runs and len(tasks) > 1):
-            found = [(task, v) for task in tasks for v in task.of(first.critic) if v.changes == first.changes]
-            if len(found) < len(tasks):
-                continue
-            label = ", ".join([CRITICS[str(first.critic)], *(show(*item) for item in first.changes.items())])
+        for variants in shared_settings(tasks) if len(tasks) > 1 else []:
+            found = list(zip(tasks, variants, strict=True))
+            flags = {name: value for variant in variants for name, value in variant.changes.items()}
+            label = ", ".join([CRITICS[str(variants[0].critic)], *(show(name, flags[name]) for name in sorted(flags))])
             row: dict[str, Any] = {"algorithm": algorithm, "budget": budget, "variant": label, "tasks": len(tasks)}
             shown = {"Study": f"{algorithm.upper()}, {len(tasks)} tasks, {budget}", "Critic": label}
             estimates = {"IQM": (stats.interquartile_mean, [_scores(task, variant) for task, variant in found])}
