@@ -133,6 +133,15 @@ def test_a_variant_keeps_its_colour_across_the_panels_of_a_figure(tmp_path, draw
     assert walker.items() <= hopper.items()
 
 
+def test_the_panels_of_varied_settings_have_one_order_on_every_task(tmp_path, drawn):
+    for env in ("Hopper-v5", "HalfCheetah-v5"):
+        for flags in ({}, {"alpha": 0.0}, {"keep_prob_V": 0.75}, {"mc_samples": 25}):
+            save_records(tmp_path / "runs", [1, 2], env, **{"keep_prob_V": 0.95, "mc_samples": 50, **flags})
+    report(tmp_path, tmp_path / "runs")
+    varied = [axis.get_title().partition(": ")[2] for axis in drawn if ": " in axis.get_title()]
+    assert varied == ["alpha", "keep_prob_V", "mc_samples"] * 2
+
+
 def test_names_stay_text(tmp_path):
     save_old_run(tmp_path / "runs" / "=1+1|$x^$" / "exp_1", [1, 2], env_id="<script>alert(1)</script>")
     out = report(tmp_path, tmp_path / "runs")

@@ -82,7 +82,7 @@ class Study:
                     panels.setdefault(f"{CRITICS[critic]}: {differences[0]}", [centre]).append(variant)
         for title, variants in panels.items():
             variants.sort(key=lambda v: _order(v.settings.get(title.partition(": ")[2])))
-        return panels
+        return dict(sorted(panels.items()))
 
 
 def group(records: Iterable[Record]) -> tuple[list[Study], list[str]]:
