@@ -137,6 +137,10 @@ def shared_settings(tasks: Sequence[Study]) -> list[list[Variant]]:
     return choices
 
 
+def describe(critic: str, flags: dict[str, Any]) -> str:
+    return ", ".join([CRITICS[critic], *(show(name, flags[name]) for name in sorted(flags))])
+
+
 def _distinct(records: Iterable[Record], notes: list[str]) -> list[Record]:
     """A seed counts once, though it may be found as a folder and as a record, or have been run twice."""
     kept: dict[str, Record] = {}
@@ -178,9 +182,7 @@ def _label(study: Study) -> None:
         if variant.critic:
             centre = study.centre(variant.critic)
             names = dict.fromkeys([*variant.changes, *(variant.differences(centre) if centre else [])])
-            variant.label = ", ".join(
-                [CRITICS[variant.critic], *(show(n, variant.settings.get(n)) for n in sorted(names))]
-            )
+            variant.label = describe(variant.critic, {name: variant.settings.get(name) for name in names})
 
 
 def _order(value: Any) -> tuple[int, Any]:

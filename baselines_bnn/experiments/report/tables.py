@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from baselines_bnn.experiments.report import stats
-from baselines_bnn.experiments.report.studies import CRITICS, Study, Variant, comparable, shared_settings
-from baselines_bnn.experiments.variants import show
+from baselines_bnn.experiments.report.studies import CRITICS, Study, Variant, comparable, describe, shared_settings
 
 _SIGNIFICANCE = 0.05
 
@@ -109,7 +108,7 @@ def _across_tasks(studies: Sequence[Study]) -> Table:
         for variants in shared_settings(tasks) if len(tasks) > 1 else []:
             found = list(zip(tasks, variants, strict=True))
             flags = {name: value for variant in variants for name, value in variant.changes.items()}
-            label = ", ".join([CRITICS[str(variants[0].critic)], *(show(name, flags[name]) for name in sorted(flags))])
+            label = describe(str(variants[0].critic), flags)
             row: dict[str, Any] = {"algorithm": algorithm, "budget": budget, "variant": label, "tasks": len(tasks)}
             shown = {"Study": f"{algorithm.upper()}, {len(tasks)} tasks, {budget}", "Critic": label}
             estimates = {"IQM": (stats.interquartile_mean, [_scores(task, variant) for task, variant in found])}
