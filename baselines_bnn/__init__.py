@@ -6,18 +6,18 @@ The names here load on first use, so that importing the package does not import 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from baselines_bnn import _not_ported
+from baselines_bnn.base import not_ported
 
 if TYPE_CHECKING:
-    from baselines_bnn._loading import load
     from baselines_bnn.bnn.option import AlphaBNN
+    from baselines_bnn.runs.loading import load
 
 __version__ = "1.0.0"
 __all__ = ["AlphaBNN", "load"]
 
-_not_ported.install()
+not_ported.install()
 
-_HOMES = {"AlphaBNN": "baselines_bnn.bnn.option", "load": "baselines_bnn._loading"}
+_HOMES = {"AlphaBNN": "baselines_bnn.bnn.option", "load": "baselines_bnn.runs.loading"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, ClassVar
 
-from baselines_bnn._launcher import launcher_rank
-from baselines_bnn.common._log_formats import (
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.launcher import launcher_rank
+from baselines_bnn.base.log_formats import (
     CSVOutputFormat,
     HumanOutputFormat,
     JSONOutputFormat,
@@ -19,8 +20,7 @@ from baselines_bnn.common._log_formats import (
     SeqWriter,
     TensorBoardOutputFormat,
 )
-from baselines_bnn.common._log_readers import read_csv, read_json, read_tb
-from baselines_bnn.errors import UsageError
+from baselines_bnn.base.log_readers import read_csv, read_json, read_tb
 
 __all__ = [
     "DEBUG", "INFO", "WARN", "ERROR", "DISABLED", "Logger", "KVWriter", "SeqWriter", "HumanOutputFormat",

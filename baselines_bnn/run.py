@@ -13,16 +13,18 @@ from typing import Any
 import gymnasium
 
 from baselines_bnn import logger
-from baselines_bnn._ranges import check_ranges
+from baselines_bnn.base import mpi
+from baselines_bnn.base.errors import NotPortedError
+from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.cli import flags
 from baselines_bnn.cli.failures import run_script
-from baselines_bnn.common import _mpi, _video, models
-from baselines_bnn.common._settings import ALPHA_FLAGS, CriticSettings
+from baselines_bnn.common import models
 from baselines_bnn.common.cmd_util import common_arg_parser, make_vec_env, parse_unknown_args
-from baselines_bnn.common.envs import make_task, resolve_task
 from baselines_bnn.common.vec_env import VecNormalize
-from baselines_bnn.errors import NotPortedError
-from baselines_bnn.experiments.algorithms import ALGORITHMS
+from baselines_bnn.envs import video
+from baselines_bnn.envs.tasks import make_task, resolve_task
+from baselines_bnn.runs.algorithms import ALGORITHMS
+from baselines_bnn.training.settings import ALPHA_FLAGS, CriticSettings
 
 _ALGORITHMS = {"trpo_mpi": "trpo", "ddpg": "ddpg", "ppo1": "ppo"}
 
@@ -44,9 +46,9 @@ def main(args: Sequence[str]) -> Any:
     get_learn_function(parsed.alg)
     extra_args = _critic_keywords(parsed, critic) | parse_cmdline_kwargs(rest)
     if parsed.play or parsed.save_video_interval:
-        _video.prepare_rendering(window=parsed.play)
+        video.prepare_rendering(window=parsed.play)
 
-    comm = _mpi.world()
+    comm = mpi.world()
     if comm.rank == 0:
         logger.configure(parsed.log_path)
     folder = comm.bcast(logger.get_dir() if comm.rank == 0 else None)
@@ -75,14 +77,14 @@ def train(args: argparse.Namespace, extra_args: dict[str, Any]) -> tuple[Any, An
 def build_env(args: argparse.Namespace) -> Any:
     check_ranges({"num_env": args.num_env, "seed": args.seed})
     env_type, env_id = get_env_type(args)
-    filming = args.save_video_interval > 0 and _mpi.world().rank == 0
+    filming = args.save_video_interval > 0 and mpi.world().rank == 0
     env: Any = make_vec_env(
         env_id, env_type, args.num_env or 1, args.seed, reward_scale=args.reward_scale, gamestate=args.gamestate,
         env_kwargs={"render_mode": "rgb_array"} if filming else None,
     )  # fmt: skip
     if filming:
         folder = Path(logger.get_dir() or ".", "videos")
-        env.envs[0] = _video.PeriodicRecorder(env.envs[0], folder, args.save_video_interval, args.save_video_length)
+        env.envs[0] = video.PeriodicRecorder(env.envs[0], folder, args.save_video_interval, args.save_video_length)
     # Rewards only: the agent standardises observations itself, so that the saved model acts on raw ones.
     return VecNormalize(env, ob=False) if env_type == "mujoco" and args.alg != "ppo1" else env
 

@@ -4,9 +4,10 @@ import tempfile
 import pytest
 from hypothesis import settings
 
-from baselines_bnn import _runtime, logger
+from baselines_bnn import logger
+from baselines_bnn.base import runtime
 
-_runtime.prepare_environment()
+runtime.prepare_environment()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -18,7 +19,7 @@ def pytest_configure(config):
         config.add_cleanup(cache.cleanup)
         os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={cache.name}"
     if not getattr(config.option, "numprocesses", None):
-        _runtime.start_tensorflow()
+        runtime.start_tensorflow()
 
 
 @pytest.fixture(autouse=True)

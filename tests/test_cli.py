@@ -7,8 +7,8 @@ import pytest
 from support import ROOT, flags, progress, succeed
 
 from baselines_bnn.cli.main import main
-from baselines_bnn.common.envs import resolve_task
-from baselines_bnn.experiments.algorithms import ALGORITHMS
+from baselines_bnn.envs.tasks import resolve_task
+from baselines_bnn.runs.algorithms import ALGORITHMS
 
 
 def test_help_imports_nothing_heavy():

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from baselines_bnn.common import Dataset, boolean_flag, explained_variance, set_global_seeds, tf_util, zipsame
 from baselines_bnn.common.cg import cg
 from baselines_bnn.common.cmd_util import make_mujoco_env, make_vec_env
-from baselines_bnn.common.envs import make_task
 from baselines_bnn.common.models import get_network_builder
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
 from baselines_bnn.common.vec_env import DummyVecEnv, VecNormalize
+from baselines_bnn.envs.tasks import make_task
 
 
 @given(st.integers(0, 1000), st.integers(1, 6))

@@ -4,8 +4,8 @@ import tasks
 from gymnasium import spaces
 from support import learn, progress
 
-from baselines_bnn.common._compiled import Compiled
 from baselines_bnn.errors import TrainingError, UsageError
+from baselines_bnn.nn.compiled import Compiled
 
 LEARNING = {
     "ppo": {"timesteps_per_actorbatch": 256, "optim_epochs": 5, "optim_stepsize": 2e-3},

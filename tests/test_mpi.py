@@ -10,7 +10,7 @@ import pytest
 from support import TESTS, flags, launch, progress, script, succeed
 
 from baselines_bnn import bench, load
-from baselines_bnn._launcher import mpirun
+from baselines_bnn.base.launcher import mpirun
 
 OPEN_MPI = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-np", "2"]
 needs_open_mpi = pytest.mark.skipif(not shutil.which(OPEN_MPI[0]), reason="needs the system package openmpi-bin")

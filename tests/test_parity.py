@@ -14,14 +14,14 @@ from mpi4py import MPI
 
 from baselines_bnn import AlphaBNN
 from baselines_bnn.bnn.masks import Masks
-from baselines_bnn.common._on_policy import prepare_batch
 from baselines_bnn.common.models import mlp
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.common.rollouts import _add_values, add_vtarg_and_adv
 from baselines_bnn.ddpg._update import MaskSets
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.ppo1._update import PPOUpdate
+from baselines_bnn.training.on_policy import prepare_batch
+from baselines_bnn.training.rollouts import _add_values, add_vtarg_and_adv
 from baselines_bnn.trpo_mpi._update import PolicyStep, ValueFit
 
 FOLDER = Path(os.environ.get("PARITY_CASES") or Path(__file__).parent / "data" / "parity")

@@ -9,8 +9,8 @@ import tasks
 from support import DATA, progress, script, succeed, train
 
 from baselines_bnn import load
+from baselines_bnn.base.storage import load_tree
 from baselines_bnn.cli.main import main
-from baselines_bnn.common._storage import load_tree
 
 RUN = str(DATA / "format1" / "ppo")
 
@@ -58,7 +58,7 @@ def test_recording_without_a_display(name, frames, hopper, tmp_path):
 @pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs the system package libosmesa6")
 def test_the_camera_follows_a_body_that_has_run_far():
     program = """
-from baselines_bnn.common.envs import make_task
+from baselines_bnn.envs.tasks import make_task
 for name in ("Hopper", "HalfCheetah", "Walker2d"):
     with make_task(name, render_mode="rgb_array", width=120, height=120) as env:
         env.reset(seed=0)

@@ -9,7 +9,7 @@ import pytest
 import tasks
 from support import DATA
 
-from baselines_bnn.experiments.algorithms import ALGORITHMS
+from baselines_bnn.runs.algorithms import ALGORITHMS
 
 FILE = DATA / "regression.json"
 STEPS = {"ppo": 4096, "trpo": 3072, "ddpg": 2000}

@@ -11,9 +11,9 @@ from scipy import stats as scipy_stats
 from support import DATA, succeed
 
 from baselines_bnn.cli.main import main
-from baselines_bnn.experiments.algorithms import ALGORITHMS
 from baselines_bnn.experiments.records import Record, reduce_run
 from baselines_bnn.experiments.report import stats
+from baselines_bnn.runs.algorithms import ALGORITHMS
 
 KEPT = DATA / "format1"
 

@@ -5,7 +5,7 @@ import pytest
 from support import assert_same_run, flags, launch, progress, script, succeed, train
 
 from baselines_bnn import bench, logger
-from baselines_bnn.common import checkpoints
+from baselines_bnn.runs import checkpoints
 
 # Each has as much state as it can: moving scales, several mask sets, both kinds of noise, a replay buffer that wraps.
 SETTINGS = {

@@ -8,7 +8,7 @@ from gymnasium.wrappers import TimeLimit
 from baselines_bnn import AlphaBNN
 from baselines_bnn.common.models import mlp
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.common.rollouts import add_vtarg_and_adv, traj_segment_generator
+from baselines_bnn.training.rollouts import add_vtarg_and_adv, traj_segment_generator
 
 
 def test_gae_across_an_ending_a_time_limit_and_the_segments_end():

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from support import DATA, learn, progress, succeed, train
 
 from baselines_bnn import AlphaBNN, load
-from baselines_bnn.common._storage import load_tree
+from baselines_bnn.base.storage import load_tree
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.errors import SavedFileError, UsageError
 from baselines_bnn.experiments import records

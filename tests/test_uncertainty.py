@@ -9,13 +9,13 @@ from gymnasium.wrappers import TransformReward
 from mpi4py import MPI
 from support import ROOT, learn, progress, succeed
 
+from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.bnn.critic import build_value_function
 from baselines_bnn.bnn.posterior import Posterior
-from baselines_bnn.common._value import ValueFunction
 from baselines_bnn.errors import UsageError
-from baselines_bnn.experiments.algorithms import ALGORITHMS
 from baselines_bnn.experiments.records import Record
 from baselines_bnn.experiments.uncertainty import calibration
+from baselines_bnn.runs.algorithms import ALGORITHMS
 
 
 def test_the_interval_of_one_pass_is_a_gaussians():

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from baselines_bnn._launcher import launcher_rank
-from baselines_bnn.common._files import PathLike
-from baselines_bnn.common._log_readers import Log, read_monitor
-from baselines_bnn.common._protocols import EitherWrapper
-from baselines_bnn.errors import SavedFileError
+from baselines_bnn.base.errors import SavedFileError
+from baselines_bnn.base.files import PathLike
+from baselines_bnn.base.launcher import launcher_rank
+from baselines_bnn.base.log_readers import Log, read_monitor
+from baselines_bnn.envs.protocols import EitherWrapper
 
 if TYPE_CHECKING:
     import pandas as pd

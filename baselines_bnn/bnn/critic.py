@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn._ranges import check_ranges
-from baselines_bnn.bnn._layers import Network, Trunk
-from baselines_bnn.bnn._passes import dense_passes, has_thin_form, thin_passes
+from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.bnn.energy import alpha_energy, minibatch_energy, squared_errors
 from baselines_bnn.bnn.masks import Masks, pack_masks, thin_slots
 from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.bnn.passes import dense_passes, has_thin_form, thin_passes
+from baselines_bnn.nn.layers import Network, Trunk
 
 
 class Critic:

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from baselines_bnn._ranges import check_ranges
+from baselines_bnn.base.ranges import check_ranges
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from baselines_bnn._ranges import check_ranges
-from baselines_bnn.errors import UsageError
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.ranges import check_ranges
 
 
 @dataclass(frozen=True, eq=False)

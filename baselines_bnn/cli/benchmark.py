@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.files import write_json
 from baselines_bnn.cli import flags
-from baselines_bnn.common._files import write_json
-from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.benchmark import cases, measure
 
 

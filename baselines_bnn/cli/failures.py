@@ -6,9 +6,9 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from baselines_bnn._launcher import launcher_rank
-from baselines_bnn._runtime import prepare_environment
-from baselines_bnn.errors import BaselinesError, UsageError
+from baselines_bnn.base.errors import BaselinesError, UsageError
+from baselines_bnn.base.launcher import launcher_rank
+from baselines_bnn.base.runtime import prepare_environment
 
 _SECONDS_TO_AGREE = 3.0
 
@@ -32,9 +32,9 @@ def guard(command: Callable[[], int | None]) -> int:
 
 def guard_ranks(command: Callable[[Any], object]) -> int:
     """The exit status of `command(comm)`, which may fail on one rank, on some, or on all."""
-    from baselines_bnn.common import _mpi
+    from baselines_bnn.base import mpi
 
-    comm = _mpi.world()
+    comm = mpi.world()
     side_channel = comm.Dup()  # the other ranks may be inside a collective operation on `comm`
     try:
         command(comm)
@@ -48,7 +48,7 @@ def guard_ranks(command: Callable[[Any], object]) -> int:
         # Higher ranks wait a little longer, so that of several with one cause only the first speaks.
         if time.monotonic() > deadline + min(comm.rank, 8) / 4:
             print(f"Rank {comm.rank}: {message or 'it called sys.exit.'}", file=sys.stderr)
-            _mpi.abort(comm, status or 1)
+            mpi.abort(comm, status or 1)
         time.sleep(0.01)
     if comm.rank == 0 and message:
         print(message, file=sys.stderr, flush=True)

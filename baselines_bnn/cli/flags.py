@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn, TypeVar
 
-from baselines_bnn._launcher import launcher_rank
-from baselines_bnn._ranges import CHOICES
-from baselines_bnn.common._settings import field_type
-from baselines_bnn.errors import UsageError
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.launcher import launcher_rank
+from baselines_bnn.base.ranges import CHOICES
+from baselines_bnn.training.settings import field_type
 
 _Settings = TypeVar("_Settings")
 

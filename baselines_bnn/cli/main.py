@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from baselines_bnn import __version__
-from baselines_bnn._runtime import prepare_environment
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.runtime import prepare_environment
 from baselines_bnn.cli.failures import guard
-from baselines_bnn.errors import UsageError
 
 _TRAINING = ("ppo", "trpo", "ddpg")
 _COMMANDS = {

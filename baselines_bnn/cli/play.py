@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from baselines_bnn.cli import flags
-from baselines_bnn.experiments.play import PlayOptions, play
+from baselines_bnn.runs.play import PlayOptions, play
 
 
 def main(arguments: Sequence[str], prog: str | None) -> int:

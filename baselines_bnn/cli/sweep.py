@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from baselines_bnn._launcher import launcher_rank
-from baselines_bnn._ranges import check_ranges
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.launcher import launcher_rank
+from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.cli import flags
-from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments import grid, sweep
 
 _CHECKOUT = Path(__file__).parents[2]

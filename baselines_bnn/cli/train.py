@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import fields
 
+from baselines_bnn.base.errors import UsageError
 from baselines_bnn.cli import flags
 from baselines_bnn.cli.failures import guard_ranks
-from baselines_bnn.common._settings import CriticSettings
-from baselines_bnn.errors import UsageError
-from baselines_bnn.experiments.algorithms import ALGORITHMS
-from baselines_bnn.experiments.run import RunOptions, run
+from baselines_bnn.runs.algorithms import ALGORITHMS
+from baselines_bnn.runs.run import RunOptions, run
+from baselines_bnn.training.settings import CriticSettings
 
 
 def main(algorithm: str, arguments: Sequence[str], prog: str | None) -> int:

@@ -9,13 +9,13 @@ from typing import Any
 import gymnasium
 
 from baselines_bnn import logger
-from baselines_bnn._launcher import launcher_rank
+from baselines_bnn.base.errors import NotPortedError, UsageError
+from baselines_bnn.base.launcher import launcher_rank
 from baselines_bnn.bench.monitor import Monitor
-from baselines_bnn.common._protocols import OldProtocol
-from baselines_bnn.common.envs import make_task
 from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.common.vec_env import DummyVecEnv
-from baselines_bnn.errors import NotPortedError, UsageError
+from baselines_bnn.envs.protocols import OldProtocol
+from baselines_bnn.envs.tasks import make_task
 
 _RANK_STRIDE = 10_000  # between the ranks' environment seeds
 

@@ -7,8 +7,8 @@ import tensorflow as tf
 from gymnasium import spaces
 from tensorflow_probability import distributions as tfd
 
-from baselines_bnn.common._spaces import as_gymnasium_space, categories
-from baselines_bnn.errors import UsageError
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.envs.spaces import as_gymnasium_space, categories
 
 
 class _PdType:

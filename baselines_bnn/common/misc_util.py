@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn._launcher import launcher_rank
+from baselines_bnn.base.launcher import launcher_rank
 
 
 def zipsame(*seqs: Sequence[Any]) -> Iterator[tuple[Any, ...]]:

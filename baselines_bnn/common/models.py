@@ -8,8 +8,8 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from baselines_bnn._ranges import check_ranges
-from baselines_bnn.errors import NotPortedError, UsageError
+from baselines_bnn.base.errors import NotPortedError, UsageError
+from baselines_bnn.base.ranges import check_ranges
 
 _BUILDER_ADVICE = "a builder: a function from the input's shape to a Keras model or tf.Module"
 _CONVOLUTIONAL = ("cnn", "cnn_small", "impala_cnn", "conv_only")
@@ -36,7 +36,7 @@ class _Custom:
     builder: Callable[[tuple[int, ...]], Any]
 
     def layers(self, input_shape: tuple[int, ...]) -> dict[str, Any]:
-        from baselines_bnn.bnn._layers import Trunk
+        from baselines_bnn.nn.layers import Trunk
 
         trunk = Trunk(self._build, input_shape)
         return {"hidden_sizes": [], "activation": "relu", "layer_norm": False, "trunk": trunk}

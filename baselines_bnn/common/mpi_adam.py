@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.common import _mpi
-from baselines_bnn.common._compiled import Compiled, FlatView, unflatten
+from baselines_bnn.base import mpi
+from baselines_bnn.nn.compiled import Compiled, FlatView, unflatten
 
 
 class MpiAdam:
@@ -24,7 +24,7 @@ class MpiAdam:
         self.var_list = list(var_list)
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
         self.scale_grad_by_procs = scale_grad_by_procs
-        self.comm = _mpi.or_world(comm)
+        self.comm = mpi.or_world(comm)
         self._flat = FlatView(self.var_list)
         self.m, self.v = (tf.Variable(np.zeros(self._flat.size, np.float32)) for _ in range(2))
         self.t = tf.Variable(0, dtype=tf.int64)
@@ -34,7 +34,7 @@ class MpiAdam:
         """One step along the mean of the ranks' flat gradients. Every rank must call this."""
         if self.t.numpy() % 100 == 0:
             self.check_synced()
-        combine = _mpi.average if self.scale_grad_by_procs else _mpi.total
+        combine = mpi.average if self.scale_grad_by_procs else mpi.total
         self._compiled_apply(combine(self.comm, np.asarray(localg, np.float32)), np.asarray(stepsize, np.float32))
 
     def _apply(self, gradient: tf.Tensor, stepsize: Any) -> None:
@@ -58,7 +58,7 @@ class MpiAdam:
         self.setfromflat(self.comm.bcast(self.getflat()))
 
     def check_synced(self) -> None:
-        _mpi.check_identical(self.comm, [self.getflat()])
+        mpi.check_identical(self.comm, [self.getflat()])
 
     def get_state(self) -> dict[str, np.ndarray]:
         return {"m": self.m.numpy(), "v": self.v.numpy(), "t": self.t.numpy()}

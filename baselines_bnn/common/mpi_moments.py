@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.common import _mpi
+from baselines_bnn.base import mpi
 
 
 def mpi_mean(x: Any, axis: int = 0, comm: Any = None, keepdims: bool = False) -> tuple[np.ndarray, float]:
     """The mean along `axis` of all ranks' `x`, and how many entries it covers."""
     x = np.asarray(x, np.float64)
     sums = x.sum(axis=axis, keepdims=keepdims)
-    totals = _mpi.total(_mpi.or_world(comm), np.append(sums, x.shape[axis]))
+    totals = mpi.total(mpi.or_world(comm), np.append(sums, x.shape[axis]))
     return totals[:-1].reshape(sums.shape) / totals[-1], float(totals[-1])
 
 

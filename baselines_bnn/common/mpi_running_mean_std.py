@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.common import _mpi
+from baselines_bnn.base import mpi
 
 _MIN_VARIANCE = 1e-2
 
@@ -20,7 +20,7 @@ class RunningMeanStd:
         """Add a batch. Every rank must call this."""
         x = np.asarray(x, np.float64).reshape(-1, self._sum.size)
         local = np.concatenate([x.sum(axis=0), np.square(x).sum(axis=0), [len(x)]])
-        totals = _mpi.total(_mpi.or_world(self.comm), local)
+        totals = mpi.total(mpi.or_world(self.comm), local)
         sums, squares = totals[:-1].reshape(2, *self.shape)
         self.set_state({"sum": self._sum + sums, "sumsq": self._sumsq + squares, "count": self.count + totals[-1]})
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.files import PathLike, read_json_object
+from baselines_bnn.base.log_readers import progress_file, read_progress
 from baselines_bnn.bench import monitor
-from baselines_bnn.common._files import PathLike, read_json_object
-from baselines_bnn.common._log_readers import progress_file, read_progress
-from baselines_bnn.errors import UsageError
 
 _Curve = tuple[np.ndarray, np.ndarray]
 

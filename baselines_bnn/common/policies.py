@@ -6,16 +6,16 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from baselines_bnn._runtime import limit_tensorflow
-from baselines_bnn.bnn._layers import Network
+from baselines_bnn.agents.agent import Agent
+from baselines_bnn.agents.value import ValueFunction
+from baselines_bnn.base.errors import NotPortedError, UsageError
+from baselines_bnn.base.runtime import limit_tensorflow
 from baselines_bnn.bnn.critic import build_value_function
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common import models
-from baselines_bnn.common._agent import Agent
-from baselines_bnn.common._numpy_network import NumpyNetwork
-from baselines_bnn.common._value import ValueFunction
 from baselines_bnn.common.distributions import make_pdtype
-from baselines_bnn.errors import NotPortedError, UsageError
+from baselines_bnn.nn.layers import Network
+from baselines_bnn.nn.numpy_network import NumpyNetwork
 
 
 class PolicyWithValue(Agent):

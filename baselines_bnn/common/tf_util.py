@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
-from baselines_bnn.errors import NotPortedError
+from baselines_bnn.base.errors import NotPortedError
 
 __all__ = ["get_session", "in_session", "initialize", "lrelu", "make_session", "single_threaded_session"]
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.common import _mpi
-from baselines_bnn.common._training import Part, Training, mean_or_nan
+from baselines_bnn.base import mpi
 from baselines_bnn.common.mpi_moments import mpi_moments
 from baselines_bnn.ddpg.ddpg_learner import DDPG
+from baselines_bnn.training.loop import Part, Training, mean_or_nan
 
 _PREVIEW_STRIDE = 3  # the diagnostics and rollout/Q_mean look at every third cycle, for a third of the cost
 
@@ -101,7 +101,7 @@ def _row(
     own = agent.get_stats() | {"rollout/Q_mean": float(preview[-1].mean())}
     actions_mean, actions_std, _ = mpi_moments(actions.ravel(), comm=comm)
     row = {
-        **dict(zip(own, _mpi.average(comm, np.array(list(own.values()))).tolist(), strict=True)),
+        **dict(zip(own, mpi.average(comm, np.array(list(own.values()))).tolist(), strict=True)),
         **agent._value.assess(preview[:-2], preview[-2], comm),
         "rollout/return": mean_or_nan(returns),
         "rollout/return_std": float(np.std(returns or np.nan)),

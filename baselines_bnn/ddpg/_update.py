@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.bnn._acting import acting_value
+from baselines_bnn.bnn.acting import acting_value
 from baselines_bnn.bnn.masks import Masks
-from baselines_bnn.common._compiled import Compiled, Stage, StepLoop, flatten
 from baselines_bnn.common.mpi_adam import MpiAdam
+from baselines_bnn.nn.compiled import Compiled, Stage, StepLoop, flatten
 
 if TYPE_CHECKING:
     from baselines_bnn.ddpg.ddpg_learner import DDPG

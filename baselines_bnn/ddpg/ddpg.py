@@ -4,21 +4,22 @@ from typing import Any
 
 from gymnasium.spaces import flatdim
 
-from baselines_bnn._ranges import check_ranges
+from baselines_bnn.base import mpi
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.files import PathLike
+from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.bnn.option import AlphaBNN
-from baselines_bnn.common import _mpi, models
-from baselines_bnn.common._evaluation import Evaluator
-from baselines_bnn.common._files import PathLike
-from baselines_bnn.common._runners import make_runner
-from baselines_bnn.common._spaces import as_gymnasium_space
-from baselines_bnn.common._training import Limits, Supervisor, Training
+from baselines_bnn.common import models
 from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.ddpg import noise
 from baselines_bnn.ddpg._epochs import Cycles, run_epochs
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.memory import Memory
 from baselines_bnn.ddpg.models import Actor, Critic
-from baselines_bnn.errors import UsageError
+from baselines_bnn.envs.runners import make_runner
+from baselines_bnn.envs.spaces import as_gymnasium_space
+from baselines_bnn.training.evaluation import Evaluator
+from baselines_bnn.training.loop import Limits, Supervisor, Training
 
 __all__ = ["learn"]
 
@@ -73,7 +74,7 @@ def learn(
     check_ranges(locals())
     if total_timesteps is not None and nb_epochs is not None:
         raise UsageError("Give total_timesteps or nb_epochs, not both.")
-    comm = _mpi.or_world(comm)
+    comm = mpi.or_world(comm)
     if seed is not None:
         set_global_seeds(seed)
     runner = make_runner(env, bootstrap_time_limits, several_copies=True)

@@ -6,19 +6,19 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from baselines_bnn._ranges import check_ranges
+from baselines_bnn.agents.agent import Agent
+from baselines_bnn.agents.value import ValueFunction
+from baselines_bnn.base import mpi
+from baselines_bnn.base.errors import TrainingError, UsageError
+from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.bnn.option import AlphaBNN
-from baselines_bnn.common import _mpi
-from baselines_bnn.common._agent import Agent
-from baselines_bnn.common._numpy_network import NumpyNetwork
-from baselines_bnn.common._training import Streams
-from baselines_bnn.common._value import ValueFunction
 from baselines_bnn.ddpg._update import DDPGUpdate, MaskSets, Transitions
 from baselines_bnn.ddpg.memory import Memory
 from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.ddpg.noise import ActionNoise, AdaptiveParamNoiseSpec
-from baselines_bnn.errors import TrainingError, UsageError
+from baselines_bnn.nn.numpy_network import NumpyNetwork
+from baselines_bnn.training.loop import Streams
 
 __all__ = ["DDPG"]
 
@@ -98,7 +98,7 @@ class DDPG(Agent):
 
     def initialize(self, sess: Any = None) -> None:
         """Give all ranks the weights of rank 0, and start the optimisers and the target networks from them."""
-        self._comm = _mpi.or_world(self._comm)
+        self._comm = mpi.or_world(self._comm)
         self._set_state(self._comm.bcast(self._get_state()))
         self._learner = DDPGUpdate(self, self._comm)
 
@@ -133,7 +133,7 @@ class DDPG(Agent):
         self._refresh_actor()
         self._perturb(self._probe)
         local = np.sqrt(np.mean(np.square(np.tanh(self._probe(x)) - self._noise_free(x))))
-        distance = float(_mpi.average(_mpi.or_world(self._comm), np.array([local]))[0])
+        distance = float(mpi.average(mpi.or_world(self._comm), np.array([local]))[0])
         self.param_noise.adapt(distance)
         return distance
 

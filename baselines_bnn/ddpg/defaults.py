@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from baselines_bnn.bnn.option import AlphaBNN
-from baselines_bnn.common._settings import ALPHA_FLAGS, RunSettings, setting
 from baselines_bnn.ddpg import noise
+from baselines_bnn.training.settings import ALPHA_FLAGS, RunSettings, setting
 
 __all__ = ["mujoco", "paper"]
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn._runtime import limit_tensorflow
-from baselines_bnn.bnn._layers import Network
+from baselines_bnn.base.runtime import limit_tensorflow
 from baselines_bnn.bnn.critic import build_q_function
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common import models
+from baselines_bnn.nn.layers import Network
 
 
 class Model:

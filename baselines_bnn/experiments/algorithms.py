@@ -1,8 +1,5 @@
-"""The settings class of each algorithm, by the name that commands and files use."""
+"""The released place of names that are defined in runs.algorithms."""
 
-from baselines_bnn.common._settings import RunSettings
-from baselines_bnn.ddpg import defaults as ddpg
-from baselines_bnn.ppo1 import defaults as ppo
-from baselines_bnn.trpo_mpi import defaults as trpo
+from baselines_bnn.runs.algorithms import ALGORITHMS
 
-ALGORITHMS: dict[str, type[RunSettings]] = {"ppo": ppo._Settings, "trpo": trpo._Settings, "ddpg": ddpg._Settings}
+__all__ = ["ALGORITHMS"]

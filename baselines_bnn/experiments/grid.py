@@ -9,11 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from baselines_bnn._ranges import check_ranges
-from baselines_bnn.common._settings import RunSettings, field_type
-from baselines_bnn.errors import UsageError
-from baselines_bnn.experiments.algorithms import ALGORITHMS
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.experiments.variants import run_name
+from baselines_bnn.runs.algorithms import ALGORITHMS
+from baselines_bnn.training.settings import RunSettings, field_type
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("sweeps").glob("*.toml"))}
 MAX_RUNS = 100_000
@@ -51,7 +51,7 @@ def expand(grids: Sequence[Mapping[str, Any]]) -> list[Job]:
 
 
 def _jobs(grid: Mapping[str, Any]) -> Iterator[Job]:
-    from baselines_bnn.common.envs import resolve_task
+    from baselines_bnn.envs.tasks import resolve_task
 
     _check_keys(grid, _KEYS, "key")
     defaults = {"critics": ["plain", "l2", "alpha"], "seeds": [1, 2, 3], "ranks": 1}

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from baselines_bnn.base.errors import SavedFileError, UsageError
+from baselines_bnn.base.files import read_json_object, write_json
+from baselines_bnn.base.log_readers import Log, progress_file, read_progress, require_numbers
+from baselines_bnn.base.storage import blame_file, check_stamp, stamp
 from baselines_bnn.bench.monitor import _training_logs, get_monitor_files
-from baselines_bnn.common._files import read_json_object, write_json
-from baselines_bnn.common._log_readers import Log, progress_file, read_progress, require_numbers
-from baselines_bnn.common._storage import blame_file, check_stamp, stamp
-from baselines_bnn.errors import SavedFileError, UsageError
-from baselines_bnn.experiments import run_folder
-from baselines_bnn.experiments.algorithms import ALGORITHMS
 from baselines_bnn.experiments.variants import run_name
+from baselines_bnn.runs import folder as run_folder
+from baselines_bnn.runs.algorithms import ALGORITHMS
 
 SUFFIX = ".record.json"
 FINAL_EPISODES = 100

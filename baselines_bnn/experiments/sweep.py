@@ -11,11 +11,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from baselines_bnn._launcher import environment_outside_the_job, launcher_size, mpirun, usable_cores
-from baselines_bnn.errors import BaselinesError, SavedFileError
+from baselines_bnn.base.errors import BaselinesError, SavedFileError
+from baselines_bnn.base.launcher import environment_outside_the_job, launcher_size, mpirun, usable_cores
 from baselines_bnn.experiments import records
-from baselines_bnn.experiments.console import duration
 from baselines_bnn.experiments.grid import Job
+from baselines_bnn.runs.console import duration
 
 _children: set[subprocess.Popen[bytes]] = set()
 _stop_signals: list[int] = []
@@ -71,9 +71,9 @@ def _executor(parallel: int) -> Iterator[Any]:
         with ThreadPoolExecutor(parallel) as threads:
             yield threads
         return
-    from baselines_bnn.common import _mpi
+    from baselines_bnn.base import mpi
 
-    comm = _mpi.world()
+    comm = mpi.world()
     from mpi4py.futures import MPICommExecutor
 
     with MPICommExecutor(comm, root=0) as ranks:

@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict, fields
 from typing import Any
 
-from baselines_bnn.experiments.algorithms import ALGORITHMS
+from baselines_bnn.runs.algorithms import ALGORITHMS
 
 _ABOUT_THE_RUN = ("env", "seed", "critic", "num_timesteps")
 _LONGEST_NAME = 150

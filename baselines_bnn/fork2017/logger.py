@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from baselines_bnn import logger as current
-from baselines_bnn._launcher import launcher_rank
+from baselines_bnn.base.launcher import launcher_rank
 from baselines_bnn.logger import (
     DEBUG,
     DISABLED,

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from baselines_bnn.base import mpi
 from baselines_bnn.bnn.masks import Masks
-from baselines_bnn.common import _mpi
-from baselines_bnn.common._compiled import Compiled, Stage, StepLoop, flat_gradient, flatten
-from baselines_bnn.common._on_policy import Batch
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.policies import PolicyWithValue
+from baselines_bnn.nn.compiled import Compiled, Stage, StepLoop, flat_gradient, flatten
+from baselines_bnn.training.on_policy import Batch
 
 LOSS_NAMES = ["pol_surr", "pol_entpen", "vf_loss", "kl", "ent"]
 
@@ -43,7 +43,7 @@ class PPOUpdate:
         last_epoch = minibatches[-(len(batch.obs) // minibatches.shape[1]) :]
         passes = self._pi._value.passes(batch.obs.numpy())
         after = self._final_losses(inputs._replace(minibatches=last_epoch, masks=Masks()), passes)
-        return losses, _mpi.average(self._comm, after.numpy())
+        return losses, mpi.average(self._comm, after.numpy())
 
     def _policy_losses(self, batch: Batch, old_params: tf.Tensor, clip: tf.Tensor) -> list[tf.Tensor]:
         """The negated Eq. 7 of Schulman et al. (2017), the entropy penalty, KL(old ‖ new) and the entropy."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
-from baselines_bnn.common._settings import RunSettings, setting
+from baselines_bnn.training.settings import RunSettings, setting
 
 __all__ = ["mujoco", "paper"]
 

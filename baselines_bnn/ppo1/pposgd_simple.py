@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from typing import Any
 
-from baselines_bnn._ranges import check_ranges
-from baselines_bnn.common import _mpi
-from baselines_bnn.common._evaluation import Evaluator
-from baselines_bnn.common._files import PathLike
-from baselines_bnn.common._on_policy import EVAL_SHARE, finish_iteration, prepare_batch
-from baselines_bnn.common._runners import make_runner
-from baselines_bnn.common._settings import default_value_l2
-from baselines_bnn.common._training import Limits, Supervisor, Training
+from baselines_bnn.base import mpi
+from baselines_bnn.base.errors import NotPortedError, UsageError
+from baselines_bnn.base.files import PathLike
+from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.common.console_util import fmt_row
 from baselines_bnn.common.dataset import _epoch_minibatches
 from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.common.rollouts import _Collector, add_vtarg_and_adv, flatten_lists, traj_segment_generator
-from baselines_bnn.errors import NotPortedError, UsageError
+from baselines_bnn.envs.runners import make_runner
 from baselines_bnn.ppo1._update import LOSS_NAMES, PPOUpdate
+from baselines_bnn.training.evaluation import Evaluator
+from baselines_bnn.training.loop import Limits, Supervisor, Training
+from baselines_bnn.training.on_policy import EVAL_SHARE, finish_iteration, prepare_batch
+from baselines_bnn.training.rollouts import _Collector, add_vtarg_and_adv, flatten_lists, traj_segment_generator
+from baselines_bnn.training.settings import default_value_l2
 
 __all__ = ["add_vtarg_and_adv", "flatten_lists", "learn", "traj_segment_generator"]
 
@@ -68,7 +68,7 @@ def learn(
         raise UsageError("The linear schedule needs max_timesteps.")
     if minibatch_size > horizon:
         raise UsageError(f"optim_batchsize ({minibatch_size}) exceeds timesteps_per_actorbatch ({horizon}).")
-    comm = _mpi.or_world(comm)
+    comm = mpi.or_world(comm)
     if seed is not None:
         set_global_seeds(seed)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from baselines_bnn import logger
-from baselines_bnn._launcher import launcher_rank
+from baselines_bnn.base.launcher import launcher_rank
 from baselines_bnn.common.cmd_util import make_mujoco_env, mujoco_arg_parser
 from baselines_bnn.ppo1 import defaults
 

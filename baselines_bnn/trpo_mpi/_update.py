@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from baselines_bnn.base import mpi
+from baselines_bnn.base.errors import TrainingError
 from baselines_bnn.bnn.masks import Masks
-from baselines_bnn.common import _mpi
-from baselines_bnn.common._compiled import Compiled, FlatView, Stage, StepLoop, flat_gradient, flatten
-from baselines_bnn.common._on_policy import Batch
 from baselines_bnn.common.cg import cg
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.errors import TrainingError
+from baselines_bnn.nn.compiled import Compiled, FlatView, Stage, StepLoop, flat_gradient, flatten
+from baselines_bnn.training.on_policy import Batch
 
 LOSS_NAMES = ["optimgain", "meankl", "entloss", "surrgain", "entropy"]
 _FISHER_STRIDE = 5  # the Fisher matrix is estimated on every fifth sample
@@ -84,7 +84,7 @@ class PolicyStep:
         return unchanged._replace(fullstep=fullstep)
 
     def _average(self, local: tf.Tensor) -> np.ndarray:
-        return _mpi.average(self._comm, local.numpy())
+        return mpi.average(self._comm, local.numpy())
 
     def _losses(self, params: tf.Tensor, old_params: tf.Tensor, batch: Batch) -> tf.Tensor:
         pdtype = self._pi.pdtype

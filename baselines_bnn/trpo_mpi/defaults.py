@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from baselines_bnn.common._settings import RunSettings, setting
 from baselines_bnn.common.models import mlp
+from baselines_bnn.training.settings import RunSettings, setting
 
 __all__ = ["mujoco", "paper"]
 

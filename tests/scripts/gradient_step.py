@@ -11,8 +11,7 @@ from gymnasium.spaces import Box
 from mpi4py import MPI
 
 from baselines_bnn import AlphaBNN
-from baselines_bnn.common import _mpi
-from baselines_bnn.common._on_policy import Batch
+from baselines_bnn.base import mpi
 from baselines_bnn.common.models import mlp
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.mpi_moments import mpi_moments
@@ -22,6 +21,7 @@ from baselines_bnn.ddpg._update import MaskSets, Transitions
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.ppo1._update import PPOUpdate
+from baselines_bnn.training.on_policy import Batch
 from baselines_bnn.trpo_mpi import _update as trpo
 
 comm, results = MPI.COMM_WORLD, {}
@@ -63,7 +63,7 @@ normaliser = RunningMeanStd(epsilon=1e-9)
 normaliser.update(own)
 results["moments"] = np.array([normaliser.mean, normaliser.std, *mpi_moments(own)])
 try:
-    _mpi.check_identical(comm, [np.array([comm.rank])])
+    mpi.check_identical(comm, [np.array([comm.rank])])
 except RuntimeError as error:
     results["complaint"] = np.array(str(error))
 if comm.rank == 0:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.common import _protocols
 from baselines_bnn.common.vec_env.vec_env import VecEnv
+from baselines_bnn.envs import protocols
 
 
 class DummyVecEnv(VecEnv):
@@ -34,7 +34,7 @@ class DummyVecEnv(VecEnv):
     def step_wait(self) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
         results = []
         for env, action in zip(self.envs, self._actions, strict=True):
-            ob, reward, done, info = _protocols.four_values(env.step(action))
+            ob, reward, done, info = protocols.four_values(env.step(action))
             if done:
                 info = {**info, "terminal_observation": deepcopy(ob)}
                 ob = _reset(env)
@@ -52,7 +52,7 @@ class DummyVecEnv(VecEnv):
 
 
 def _reset(env: Any, seed: int | None = None) -> Any:
-    return _protocols.observation_of(env, _protocols.reset(env, seed))
+    return protocols.observation_of(env, protocols.reset(env, seed))
 
 
 def _stack(obs: Sequence[Any]) -> Any:

@@ -15,8 +15,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from baselines_bnn._launcher import mpirun
-from baselines_bnn.errors import TrainingError, UsageError
+from baselines_bnn.base.errors import TrainingError, UsageError
+from baselines_bnn.base.launcher import mpirun
 from baselines_bnn.experiments.benchmark.cases import PEER_REQUIREMENTS, Case, Ratio
 
 _PATIENCE = 600  # seconds without an update before a contestant counts as hung

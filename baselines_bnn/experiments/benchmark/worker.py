@@ -28,7 +28,7 @@ def bare(case: dict[str, Any]) -> None:
     """Several ranks never meet, and the first stands for all: that is the most that the cores can give."""
     import gymnasium
 
-    from baselines_bnn.common.envs import make_task
+    from baselines_bnn.envs.tasks import make_task
 
     stock = case["settings"].get("stock")
     env = gymnasium.make(case["env"], disable_env_checker=True) if stock else make_task(case["env"])
@@ -46,17 +46,17 @@ def bare(case: dict[str, Any]) -> None:
 
 def ours(case: dict[str, Any]) -> None:
     """As the run scripts do it, with monitor and logs, but without evaluation or checkpoints, as the peers."""
-    from baselines_bnn._runtime import start_tensorflow
+    from baselines_bnn.base.runtime import start_tensorflow
 
     start_tensorflow(case.get("device", "cpu"), needs_keras=False)
     import numpy as np
 
     from baselines_bnn import bench, logger
-    from baselines_bnn.common import _mpi
-    from baselines_bnn.common.envs import make_task
-    from baselines_bnn.experiments.algorithms import ALGORITHMS
+    from baselines_bnn.base import mpi
+    from baselines_bnn.envs.tasks import make_task
+    from baselines_bnn.runs.algorithms import ALGORITHMS
 
-    comm = _mpi.world()
+    comm = mpi.world()
 
     def begin(training: Any) -> None:
         if case.get("fill_replay"):

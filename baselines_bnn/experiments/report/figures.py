@@ -12,8 +12,8 @@ import numpy as np
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from matplotlib.transforms import offset_copy
 
-from baselines_bnn.experiments.drawing import BLUE, GREY, ORANGE, fill_colors, panels
 from baselines_bnn.experiments.report.studies import Study, Variant
+from baselines_bnn.runs.drawing import BLUE, GREY, ORANGE, fill_colors, panels
 
 _CRITIC_COLORS = {"plain": GREY, "l2": ORANGE, "alpha": BLUE}
 _MOST_LINES = 6  # in one panel of learning curves; with more variants it shows each critic's centre

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.experiments.algorithms import ALGORITHMS
 from baselines_bnn.experiments.records import Record
 from baselines_bnn.experiments.variants import changes, show
+from baselines_bnn.runs.algorithms import ALGORITHMS
 
 CRITICS = {"plain": "plain", "l2": "L2", "alpha": "α-BNN"}
 _SAME_LENGTH = 0.95  # old logs record no budget, so runs within this share of their folder's longest count as whole

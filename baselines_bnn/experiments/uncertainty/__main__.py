@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
-from baselines_bnn._runtime import start_tensorflow
+from baselines_bnn.base.runtime import start_tensorflow
 from baselines_bnn.cli.failures import guard
 
 

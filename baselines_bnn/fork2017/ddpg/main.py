@@ -5,15 +5,16 @@ import math
 from contextlib import ExitStack
 from typing import Any
 
-from baselines_bnn._launcher import launcher_rank
-from baselines_bnn._ranges import check_ranges
+from baselines_bnn.base import mpi
+from baselines_bnn.base.launcher import launcher_rank
+from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.cli.failures import run_script
 from baselines_bnn.cli.flags import whole_number
-from baselines_bnn.common import _mpi, _video
 from baselines_bnn.common.misc_util import boolean_flag, set_global_seeds
 from baselines_bnn.ddpg import noise
 from baselines_bnn.ddpg.memory import Memory
-from baselines_bnn.fork2017 import _scripts, logger
+from baselines_bnn.envs import video
+from baselines_bnn.fork2017 import logger, scripts
 
 _IDLE = {"nb_eval_steps": 100, "critic_l2_reg": 1e-2}  # flags without effect, and their defaults
 
@@ -34,16 +35,16 @@ def run(
 ) -> Any:
     check_ranges({"seed": seed, "num_timesteps": num_timesteps, **kwargs})
     if num_timesteps:
-        epoch = kwargs["nb_epoch_cycles"] * kwargs["nb_rollout_steps"] * _mpi.world().size
+        epoch = kwargs["nb_epoch_cycles"] * kwargs["nb_rollout_steps"] * mpi.world().size
         kwargs["nb_epochs"] = math.ceil(num_timesteps / epoch)
     if kwargs["render"] or kwargs["render_eval"]:
-        _video.prepare_rendering(window=True)
+        video.prepare_rendering(window=True)
     logger.configure(log_dir)
     with ExitStack() as cleanup:
-        env = cleanup.enter_context(_scripts.monitored(env_id, str(launcher_rank()), seed, kwargs["render"]))
+        env = cleanup.enter_context(scripts.monitored(env_id, str(launcher_rank()), seed, kwargs["render"]))
         eval_env = None
         if evaluation and launcher_rank() == 0:
-            eval_env = cleanup.enter_context(_scripts.monitored(env_id, "gym_eval", seed, kwargs["render_eval"]))
+            eval_env = cleanup.enter_context(scripts.monitored(env_id, "gym_eval", seed, kwargs["render_eval"]))
         from baselines_bnn.fork2017.ddpg import models, training
 
         set_global_seeds(seed)
@@ -62,7 +63,7 @@ def run(
             override_reg=override_reg,
             **kwargs,
         )
-    _scripts.save(agent)
+    scripts.save(agent)
     return agent
 
 
@@ -101,7 +102,7 @@ def parse_args() -> dict[str, Any]:
         if args[name] is None:
             args[name] = default
         else:
-            _scripts.notice(f"--{name.replace('_', '-')} has no effect, as in 2017.")
+            scripts.notice(f"--{name.replace('_', '-')} has no effect, as in 2017.")
     return args
 
 

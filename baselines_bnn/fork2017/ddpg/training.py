@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from baselines_bnn.common import _mpi
-from baselines_bnn.common._evaluation import Evaluator
-from baselines_bnn.common._runners import make_runner
-from baselines_bnn.common._training import Limits, Training
+from baselines_bnn.base import mpi
+from baselines_bnn.base.errors import UsageError
 from baselines_bnn.ddpg._epochs import Cycles, run_epochs
 from baselines_bnn.ddpg.ddpg_learner import DDPG
-from baselines_bnn.errors import UsageError
+from baselines_bnn.envs.runners import make_runner
+from baselines_bnn.training.evaluation import Evaluator
+from baselines_bnn.training.loop import Limits, Training
 
 
 class _FadingPenalty(DDPG):
@@ -56,7 +56,7 @@ def train(
         raise UsageError("dropout_on_v must be the same in Critic and in train.")
     if dropout_on_v:
         critic.alpha_bnn = replace(critic.alpha_bnn, tau=dropout_tau_V)
-    comm = _mpi.world()
+    comm = mpi.world()
     agent = (_FadingPenalty if dropout_on_v and override_reg is not None else DDPG)(
         actor, critic, memory, env.observation_space.shape, env.action_space.shape, param_noise, action_noise, gamma,
         tau, normalize_returns, popart, normalize_observations, batch_size, critic_l2_reg=override_reg or 0.0,

@@ -1,0 +1,1 @@
+"""A trained thing: acting, its posterior, saving and export."""

@@ -1,0 +1,66 @@
+"""An agent as a SavedModel that runs without this package."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from baselines_bnn.agents.agent import Agent
+from baselines_bnn.base.files import PathLike
+from baselines_bnn.bnn.masks import Masks
+from baselines_bnn.envs.spaces import categories, leaves
+
+
+def export(agent: Agent, path: PathLike) -> None:
+    parts = {"_".join(map(str, ("observation", *keys))): leaf for keys, leaf in leaves(agent.observation_space)}
+    signature = [
+        tf.TensorSpec([None, *leaf.shape], tf.float32 if isinstance(leaf, spaces.Box) else tf.int64, name)
+        for name, leaf in parts.items()
+    ]
+    value = agent._value
+
+    def normalized(observation: tuple[tf.Tensor, ...]) -> tf.Tensor:
+        flat = tf.concat([_encode(x, leaf) for x, leaf in zip(observation, parts.values(), strict=True)], axis=1)
+        if agent.ob_rms is None:
+            return flat
+        return tf.clip_by_value((flat - agent.ob_rms.mean) / agent.ob_rms.std, *agent._clip)
+
+    def act(*observation: tf.Tensor) -> dict[str, tf.Tensor]:
+        action, _ = agent._action_graph(normalized(observation))
+        return {"action": _decode(action, agent.action_space)}
+
+    def posterior(*observation: tf.Tensor) -> dict[str, tf.Tensor]:
+        obs = normalized(observation)
+        # The dense form, which needs no XLA where the model is served.
+        passes = value.critic._passes(obs, Masks(value.masks.keep), agent._action_graph(obs)[1])
+        samples = value.scale.denormalize(passes) / agent._reward_scale
+        return {"samples": samples, "mean": tf.reduce_mean(samples, 0), "std": tf.math.reduce_std(samples, 0)}
+
+    module = tf.Module()
+    signatures = {
+        f.__name__: tf.function(f, autograph=False).get_concrete_function(*signature) for f in (act, posterior)
+    }
+    module.weights = list({id(v): v for function in signatures.values() for v in function.variables}.values())
+    logging.getLogger("tensorflow").setLevel(logging.WARNING)
+    tf.saved_model.save(module, str(path), signatures=signatures)
+
+
+def _encode(x: tf.Tensor, leaf: Any) -> tf.Tensor:
+    x = tf.reshape(x, [-1, int(np.prod(leaf.shape))])
+    if isinstance(leaf, spaces.Box | spaces.MultiBinary):
+        return tf.cast(x, tf.float32)
+    counts, starts = categories(leaf)
+    return tf.concat([tf.one_hot(x[:, i] - int(starts[i]), int(counts[i])) for i in range(len(counts))], axis=1)
+
+
+def _decode(flat: tf.Tensor, space: Any) -> tf.Tensor:
+    action = tf.reshape(flat, [-1, *space.shape])
+    if not isinstance(space, spaces.Box):
+        return tf.cast(action, space.dtype) + getattr(space, "start", 0)
+    if not np.issubdtype(space.dtype, np.floating):
+        action = tf.round(action)
+    return tf.cast(
+        tf.clip_by_value(tf.cast(action, tf.float64), space.low.astype(float), space.high.astype(float)), space.dtype
+    )

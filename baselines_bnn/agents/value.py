@@ -1,0 +1,134 @@
+"""A critic as the algorithms use it: with masks, a scale for returns, and an estimate of its own error."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baselines_bnn.base import mpi
+from baselines_bnn.bnn.critic import Critic
+from baselines_bnn.bnn.masks import Masks
+from baselines_bnn.bnn.posterior import Posterior, noise_from_moments
+from baselines_bnn.common.mpi_running_mean_std import _MIN_VARIANCE
+from baselines_bnn.nn.compiled import Compiled, xla
+
+_BLOCK = 128  # Rows per XLA call. One size means one compilation, and memory that does not grow with the batch.
+_RESIDUAL_MEMORY = 0.7  # the weight of the batches before the latest in the noise estimate
+
+
+class ReturnScale:
+    """RunningMeanStd for returns, kept in TensorFlow because DDPG updates it inside its compiled loop."""
+
+    def __init__(self) -> None:
+        self.totals = tf.Variable(np.array([0.0, 1e-2, 1e-2]))  # sum, sum of squares, count: mean 0, deviation 1
+
+    def moments(self) -> tuple[tf.Tensor, tf.Tensor]:
+        total, squares, count = tf.unstack(self.totals)
+        mean = total / count
+        variance = tf.maximum(squares / count - mean**2, _MIN_VARIANCE)
+        return tf.cast(mean, tf.float32), tf.cast(tf.sqrt(variance), tf.float32)
+
+    def normalize(self, returns: tf.Tensor) -> tf.Tensor:
+        mean, std = self.moments()
+        return (returns - mean) / std
+
+    def denormalize(self, outputs: tf.Tensor) -> tf.Tensor:
+        mean, std = self.moments()
+        return outputs * std + mean
+
+    def update(self, totals: tf.Tensor, preserve: Sequence[Critic]) -> None:
+        """Add totals, and rescale these critics' output layers so that they predict what they did.
+
+        Pop-Art: van Hasselt et al. (2016).
+        """
+        old_mean, old_std = self.moments()
+        self.totals.assign_add(tf.cast(totals, tf.float64))
+        mean, std = self.moments()
+        for critic in preserve:
+            output = critic._network.output.variables
+            output["w"].assign(output["w"] * old_std / std)
+            output["b"].assign((output["b"] * old_std + old_mean - mean) / std)
+
+
+class ValueFunction:
+    """V or Q in units of return, on normalised observations."""
+
+    def __init__(self, critic: Critic) -> None:
+        self.critic = critic
+        self.scale = ReturnScale()
+        self.masks = critic.draw_masks(np.random.default_rng(np.random.randint(2**31)))
+        self._residuals: list[float] | None = None  # running means of the squared error and of the passes' variance
+        self._passes_by_block = Compiled(self._blocks, jit_compile=False, any_length=True)
+        self.update_scale = Compiled(lambda totals: self.scale.update(totals, preserve=[critic]), jit_compile=False)
+        self.to_outputs = Compiled(self.scale.normalize, jit_compile=False)
+
+    @property
+    def refresh(self) -> str:
+        return self.critic.alpha_bnn.mask_refresh if self.critic.alpha_bnn else "never"
+
+    @property
+    def noise_std(self) -> float | None:
+        return noise_from_moments(*self._residuals) if self._residuals else None
+
+    def passes(self, obs: np.ndarray, action: np.ndarray | None = None) -> np.ndarray:
+        """[K, B] under the current masks."""
+        if not len(obs):
+            return np.zeros((self.critic.mc_samples, 0), np.float32)
+        rows = obs if action is None else np.concatenate([obs, action], axis=1)
+        padded = np.zeros((-(-len(rows) // _BLOCK), _BLOCK, rows.shape[1]), np.float32)
+        padded.reshape(-1, rows.shape[1])[: len(rows)] = rows
+        blocks = self._passes_by_block(padded, self.masks).numpy()  # [blocks, K, _BLOCK]
+        return np.concatenate(blocks, axis=1)[:, : len(rows)]
+
+    def _blocks(self, blocks: tf.Tensor, masks: Masks) -> tf.Tensor:
+        network = self.critic._network
+
+        def one(rows: tf.Tensor) -> tf.Tensor:
+            action = rows[:, network.input_size :] if network.action_size else None
+            passes = self.critic._passes_in_either_form(rows[:, : network.input_size], masks, action)
+            return self.scale.denormalize(passes)
+
+        return tf.map_fn(xla(one), blocks, parallel_iterations=1)
+
+    def training_masks(self, rng: np.random.Generator, steps: int, current: Masks | None = None) -> Masks:
+        """The masks for the next `steps` gradient steps."""
+        if self.refresh == "minibatch":
+            return self.critic.draw_masks(rng, steps)
+        return self.masks if current is None else current
+
+    def next_masks(self, rng: np.random.Generator, current: Masks) -> Masks:
+        """What follows `current` at the end of an iteration."""
+        return current if self.refresh == "never" else self.critic.draw_masks(rng)
+
+    def assess(self, passes: np.ndarray, targets: np.ndarray, comm: Any) -> dict[str, float]:
+        """How well passes [K, B] predicted targets that were not yet fitted, over all ranks.
+
+        The intervals use the noise of earlier batches. These residuals count from the next call on.
+        """
+        posterior = Posterior(passes, self.noise_std)
+        errors, spread = (posterior.mean - targets).astype(np.float64), posterior.std.astype(np.float64)
+        scores = [np.nan] * 3
+        if posterior.noise_std:
+            off_centre = np.abs(posterior.cdf(targets) - 0.5)
+            scores = [
+                np.mean(off_centre <= 0.25),
+                np.mean(off_centre <= 0.45),
+                posterior.log_likelihood(targets).mean(),
+            ]
+        local = np.array([np.mean(errors**2), np.mean(spread**2), spread.mean(), errors.mean(), *scores])
+        means = mpi.average(comm, local)
+        earlier = means[:2] if self._residuals is None else np.array(self._residuals)
+        self._residuals = (_RESIDUAL_MEMORY * earlier + (1 - _RESIDUAL_MEMORY) * means[:2]).tolist()
+        names = ("value_std", "value_offset", "value_coverage50", "value_coverage90", "value_loglik")
+        return dict(zip(names, means[2:].tolist(), strict=True))
+
+    def get_state(self) -> dict[str, Any]:
+        """What all ranks share. The masks are each rank's own."""
+        weights = self.critic._network.get_state()
+        return {"weights": weights, "return_totals": self.scale.totals.numpy(), "residuals": self._residuals}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.critic._network.set_state(state["weights"])
+        self.scale.totals.assign(state["return_totals"])
+        self._residuals = state["residuals"]

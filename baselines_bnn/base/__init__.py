@@ -1,0 +1,1 @@
+"""What every layer uses: errors, the declaration of settings, MPI and files."""

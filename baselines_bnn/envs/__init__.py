@@ -1,0 +1,1 @@
+"""Tasks, spaces, runners and video."""

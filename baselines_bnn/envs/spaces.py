@@ -1,0 +1,125 @@
+"""Observation and action spaces: as JSON, and as the flat vectors that networks use."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from baselines_bnn.base.errors import UsageError
+
+_KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
+
+
+def describe_space(space: Any) -> dict[str, Any]:
+    """JSON values that define a space. It goes by class name, so that the spaces of old gym serve too."""
+    kind = next((cls.__name__ for cls in type(space).__mro__ if cls.__name__ in _KINDS), None)
+    if kind == "Box":
+        low, high = (np.asarray(bound).ravel().tolist() for bound in (space.low, space.high))
+        dtype = np.dtype(getattr(space, "dtype", np.float32)).name
+        return {"kind": kind, "shape": list(np.shape(space.low)), "dtype": dtype, "low": low, "high": high}
+    if kind == "Discrete":
+        return {"kind": kind, "n": int(space.n), "start": int(getattr(space, "start", 0))}
+    if kind == "MultiDiscrete":
+        start = getattr(space, "start", np.zeros_like(space.nvec))
+        return {"kind": kind, "nvec": np.asarray(space.nvec).tolist(), "start": start.tolist()}
+    if kind == "MultiBinary":
+        return {"kind": kind, "shape": np.atleast_1d(space.n).tolist()}
+    if kind == "Dict":
+        return {"kind": kind, "parts": [[key, describe_space(part)] for key, part in space.spaces.items()]}
+    if kind == "Tuple":
+        return {"kind": kind, "parts": [describe_space(part) for part in space.spaces]}
+    raise UsageError(f"The space {space} is not supported: it must be of fixed size, made of {', '.join(_KINDS)}.")
+
+
+def build_space(description: dict[str, Any]) -> spaces.Space[Any]:
+    kind = description["kind"]
+    if kind == "Box":
+        dtype = np.dtype(description["dtype"]).type
+        low, high = (np.array(description[key], dtype).reshape(description["shape"]) for key in ("low", "high"))
+        return spaces.Box(low, high, dtype=dtype)
+    if kind == "Discrete":
+        return spaces.Discrete(description["n"], start=description["start"])
+    if kind == "MultiDiscrete":
+        return spaces.MultiDiscrete(description["nvec"], start=description["start"])
+    if kind == "MultiBinary":
+        return spaces.MultiBinary(description["shape"])
+    if kind == "Dict":
+        return spaces.Dict([(key, build_space(part)) for key, part in description["parts"]])
+    return spaces.Tuple([build_space(part) for part in description["parts"]])
+
+
+def as_gymnasium_space(space: Any) -> Any:
+    return build_space(describe_space(space))
+
+
+def leaves(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """The array-valued parts of a space, each with the keys that lead to it."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+            yield from leaves(part, (*path, key))
+    else:
+        yield path, space
+
+
+def categories(space: spaces.Discrete | spaces.MultiDiscrete) -> tuple[np.ndarray, np.ndarray]:
+    """For each entry of a value, the number of choices and the first choice."""
+    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec), np.ravel(space.start)
+
+
+class ObservationCodec:
+    """Raw observations as flat float64 vectors: parts in the space's order, discrete ones one-hot."""
+
+    def __init__(self, space: Any) -> None:
+        self.space = as_gymnasium_space(space)
+        self.size = spaces.flatdim(self.space)
+        self._leaves = list(leaves(self.space))
+        self._plain = isinstance(self.space, spaces.Box)
+
+    def flatten_one(self, observation: Any) -> np.ndarray:
+        """A new [size] array. This runs at every environment step."""
+        if self._plain:
+            flat = np.array(observation, np.float64)
+            if flat.size == self.size:
+                return flat if flat.ndim == 1 else flat.ravel()
+        flat = self.flatten(observation)
+        if flat.size != self.size:
+            raise UsageError(f"Expected one observation of {self.space}, got {len(flat)}.")
+        return flat.ravel()
+
+    def flatten(self, observations: Any) -> np.ndarray:
+        """[size] from one observation, [B, size] from a batch."""
+        if isinstance(observations, list) and self._leaves[0][0]:
+            return np.stack([self.flatten_one(observation) for observation in observations])
+        return np.concatenate([self._encode(observations, *leaf) for leaf in self._leaves], axis=-1)
+
+    def _encode(self, value: Any, path: tuple[Any, ...], leaf: Any) -> np.ndarray:
+        try:
+            for key in path:
+                value = value[key]
+            value = np.asarray(value, np.float64)
+        except (LookupError, TypeError, ValueError) as error:
+            raise UsageError(f"The observation does not fit the space {self.space} ({error!r}).") from error
+        if leaf.shape not in (value.shape, value.shape[1:]):
+            raise UsageError(f"Expected an observation of shape {leaf.shape} or a batch of them, got {value.shape}.")
+        flat = value.reshape(*value.shape[: value.ndim - len(leaf.shape)], int(np.prod(leaf.shape)))
+        if isinstance(leaf, spaces.Box | spaces.MultiBinary):
+            return flat
+        counts, starts = categories(leaf)
+        choices = np.concatenate([start + np.arange(count) for count, start in zip(counts, starts, strict=True)])
+        one_hot = np.repeat(flat, counts, axis=-1) == choices
+        if np.any(one_hot.sum(axis=-1) != len(counts)):
+            raise UsageError(f"The observation {value} is outside the space {leaf}.")
+        return one_hot.astype(np.float64)
+
+
+def action_decoder(space: Any) -> Callable[[np.ndarray], Any]:
+    """A function from flat actions, [n] or [B, n], to new arrays inside `space`. It runs at every step."""
+    if isinstance(space, spaces.Box):
+        low, high, dtype = space.low.ravel().astype(float), space.high.ravel().astype(float), space.dtype
+        if len(space.shape) == 1 and np.issubdtype(dtype, np.floating):
+            return lambda flat: np.minimum(np.maximum(flat, low), high).astype(dtype)
+        nearest = np.asarray if np.issubdtype(dtype, np.floating) else np.rint
+        return lambda flat: np.clip(nearest(flat), low, high).astype(dtype).reshape(flat.shape[:-1] + space.shape)
+    start = np.ravel(getattr(space, "start", 0))
+    return lambda flat: (flat + start).astype(space.dtype).reshape(flat.shape[:-1] + space.shape)[()]

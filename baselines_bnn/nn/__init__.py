@@ -1,0 +1,1 @@
+"""Layers, the NumPy copy of a network, and compiled loops."""

@@ -1,0 +1,174 @@
+"""The networks that actors and critics are made of."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from baselines_bnn.base.errors import UsageError
+
+LEAK = 0.2
+LAYER_NORM_EPSILON = 1e-12  # as in TensorFlow 1's layer_norm
+
+
+class Activation(NamedTuple):
+    forward: Callable[[tf.Tensor], tf.Tensor]
+    backward: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # (output, its gradient) -> the input's gradient
+    in_place: Callable[[np.ndarray], Any]  # `forward` on a NumPy array
+
+
+_ZERO = np.zeros(())  # NumPy converts a Python 0 anew on every call
+ACTIVATIONS = {
+    "relu": Activation(tf.nn.relu, lambda y, g: tf.where(y > 0, g, 0.0), lambda x: np.maximum(x, _ZERO, out=x)),
+    "tanh": Activation(tf.tanh, lambda y, g: g * (1 - y * y), lambda x: np.tanh(x, out=x)),
+    "leaky_relu": Activation(
+        lambda x: tf.nn.leaky_relu(x, LEAK),
+        lambda y, g: tf.where(y > 0, g, LEAK * g),
+        lambda x: np.maximum(x, LEAK * x, out=x),
+    ),
+}
+
+
+def normc(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> np.ndarray:
+    """Gaussian weights, with each output unit's rescaled to norm `scale`."""
+    weights = rng.standard_normal(shape)
+    return scale * weights / np.linalg.norm(weights, axis=0)
+
+
+def orthogonal(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> np.ndarray:
+    left, _, right = np.linalg.svd(rng.standard_normal(shape), full_matrices=False)
+    return scale * (left if left.shape == shape else right)
+
+
+def glorot(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> np.ndarray:
+    return scale * np.sqrt(6 / sum(shape)) * rng.uniform(-1, 1, shape)
+
+
+def small_uniform(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> np.ndarray:
+    return scale * rng.uniform(-3e-3, 3e-3, shape)
+
+
+# Name -> the draw, and its scale in hidden layers.
+INITIALIZERS = {
+    "normc": (normc, 1.0),
+    "orthogonal": (orthogonal, 2**0.5),
+    "glorot": (glorot, 1.0),
+    "small_uniform": (small_uniform, 1.0),
+}
+
+
+class Dense:
+    """x · w + b, then an optional layer norm, then an optional activation."""
+
+    def __init__(self, kernel: np.ndarray, activation: str | None = None, layer_norm: bool = False) -> None:
+        self.width = kernel.shape[1]
+        self.activation = activation
+        self.layer_norm = layer_norm
+        initial = {"w": kernel, "b": np.zeros(self.width)}
+        if layer_norm:
+            initial |= {"gain": np.ones(self.width), "shift": np.zeros(self.width)}
+        self.variables = {name: tf.Variable(value.astype(np.float32), name=name) for name, value in initial.items()}
+
+    def linear(self, inputs: tf.Tensor, joined: tf.Tensor | None = None) -> tf.Tensor:
+        """inputs: [B, n] or [K, B, n]. joined: [B, m] further inputs, the same in every pass."""
+        kernel, offset = self.variables["w"], self.variables["b"]
+        size = inputs.shape[-1]
+        if joined is not None:
+            kernel, offset = kernel[:size], joined @ kernel[size:] + offset
+        if inputs.shape.rank == 2:
+            return inputs @ kernel + offset
+        return tf.reshape(tf.reshape(inputs, [-1, size]) @ kernel, [inputs.shape[0], -1, self.width]) + offset
+
+    def activate(self, x: tf.Tensor) -> tf.Tensor:
+        if self.layer_norm:
+            centred = x - tf.reduce_mean(x, axis=-1, keepdims=True)
+            variance = tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True)
+            x = centred * tf.math.rsqrt(variance + LAYER_NORM_EPSILON) * self.variables["gain"]
+            x += self.variables["shift"]
+        return ACTIVATIONS[self.activation].forward(x) if self.activation else x
+
+
+class Trunk:
+    """A user's Keras model or tf.Module in the place of a first hidden layer."""
+
+    def __init__(self, build: Callable[[tuple[int, ...]], Any], input_shape: tuple[int, ...]) -> None:
+        self._build, self.input_shape = build, input_shape
+        self.module = build(input_shape)
+        self.width = int(np.prod(self.module(tf.zeros([1, *input_shape])).shape[1:]))
+        # A Keras 3 variable wraps the tf.Variable in `value`; on a tf.Variable, `value` is a method.
+        own = [v if isinstance(v, tf.Variable) else v.value for v in self.module.variables]
+        self.variables = {f"trunk{index}_": variable for index, variable in enumerate(own)}
+        trainable = {id(v if isinstance(v, tf.Variable) else v.value) for v in self.module.trainable_variables}
+        self.frozen = {name for name, variable in self.variables.items() if id(variable) not in trainable}
+
+    def twin(self) -> "Trunk":
+        """The same architecture with variables of its own."""
+        twin = Trunk(self._build, self.input_shape)
+        if {id(v) for v in twin.variables.values()} & {id(v) for v in self.variables.values()}:
+            raise UsageError("The network builder must make a new model on each call, but two calls shared variables.")
+        return twin
+
+    def linear(self, inputs: tf.Tensor, joined: tf.Tensor | None = None) -> tf.Tensor:
+        if joined is not None:
+            inputs = tf.concat([inputs, joined], axis=-1)
+        return tf.reshape(self.module(tf.reshape(inputs, [-1, *self.input_shape])), [-1, self.width])
+
+    def activate(self, x: tf.Tensor) -> tf.Tensor:
+        return x
+
+
+class Network:
+    """Hidden layers and a linear output. A Q network takes the action as a further input of one hidden layer."""
+
+    def __init__(
+        self,
+        input_size: int,
+        output_size: int,
+        hidden_sizes: Sequence[int],
+        *,
+        activation: str,
+        layer_norm: bool,
+        initializer: str,
+        output_initializer: str,
+        output_scale: float = 1.0,
+        trunk: Trunk | None = None,
+        action_size: int = 0,
+        action_layer: int = 0,
+        rng: np.random.Generator | None = None,
+    ) -> None:
+        # As in baselines, NumPy's global seed decides the initial weights.
+        rng = rng or np.random.default_rng(np.random.randint(2**31))
+        self.input_size, self.action_size, self.action_layer = input_size, action_size, action_layer
+        self.trunk = trunk
+        self.hidden: list[Dense | Trunk] = [trunk] if trunk else []
+        draw, scale = INITIALIZERS[initializer]
+        for width in hidden_sizes:
+            fan_in = self.hidden[-1].width if self.hidden else input_size
+            fan_in += action_size if len(self.hidden) == action_layer else 0
+            self.hidden.append(Dense(draw(rng, (fan_in, width), scale), activation, layer_norm))
+        if action_layer >= len(self.hidden):
+            raise UsageError(f"action_layer must be below the {len(self.hidden)} hidden layers, not {action_layer}.")
+        draw, _ = INITIALIZERS[output_initializer]
+        self.output = Dense(draw(rng, (self.hidden[-1].width, output_size), output_scale))
+
+        layers = [*self.hidden, self.output]
+        self.variables = {f"{name}{i}": v for i, layer in enumerate(layers) for name, v in layer.variables.items()}
+        frozen = {f"{name}0" for name in trunk.frozen} if trunk else set()
+        self.trainable = {name: variable for name, variable in self.variables.items() if name not in frozen}
+
+    def __call__(self, inputs: tf.Tensor, action: tf.Tensor | None = None) -> tf.Tensor:
+        """[B, outputs] without dropout."""
+        for index, layer in enumerate(self.hidden):
+            inputs = layer.activate(layer.linear(inputs, self.joined_at(index, action)))
+        return self.output.linear(inputs)
+
+    def joined_at(self, index: int, action: tf.Tensor | None) -> tf.Tensor | None:
+        return action if index == self.action_layer else None
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        return {name: variable.numpy() for name, variable in self.variables.items()}
+
+    def set_state(self, state: dict[str, np.ndarray]) -> None:
+        for name, variable in self.variables.items():
+            variable.assign(state[name])

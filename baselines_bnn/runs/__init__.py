@@ -1,0 +1,1 @@
+"""One run: its settings, folder, checkpoints, signals and console, and playing its result."""

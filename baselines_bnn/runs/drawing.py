@@ -1,0 +1,75 @@
+"""The look of every figure, and the plot of one episode's values."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+
+from baselines_bnn.bnn.posterior import Posterior
+
+# Okabe and Ito's colours, which stay distinct under colour blindness.
+GREY, ORANGE, BLUE = "#555555", "#E69F00", "#0072B2"
+_OTHER_COLORS = ("#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#F0E442")
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "lines.linewidth": 1.4,
+    "text.parse_math": False,  # names come from users, and a $ in one is no formula
+}
+
+
+def fill_colors(colors: Sequence[str | None]) -> list[str]:
+    """Give each None its own colour: Okabe and Ito's if there are enough, or else the steps of a gradient."""
+    count = colors.count(None)
+    others = iter(_OTHER_COLORS)
+    if count > len(_OTHER_COLORS):
+        others = map(to_hex, matplotlib.colormaps["plasma"](np.linspace(0, 0.9, count)))
+    return [color or next(others) for color in colors]
+
+
+@contextmanager
+def panels(path: Path, count: int, columns: int = 3, width: float = 4.0) -> Iterator[list[Any]]:
+    """Axes to draw on. The figure is saved when the block ends."""
+    columns = min(count, columns)
+    rows = math.ceil(count / columns)
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(width * columns, 3.0 * rows), dpi=160, layout="constrained")
+        yield [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+        # Legends lie outside their panels, where they cover no data, so each row grows by the tallest.
+        legends = [legend.get_window_extent().height for axis in figure.axes if (legend := axis.get_legend())]
+        figure.set_figheight(figure.get_figheight() + rows * max(legends, default=0) / figure.dpi)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(path)
+
+
+def plot_episode(path: Path, posterior: Posterior, spread_limit: float | None) -> None:
+    """Value ± spread at each step, and for a critic with dropout, the spread beside its limit."""
+    steps, mean, spread = np.arange(len(posterior.mean)), posterior.mean, posterior.std
+    with panels(path, 1 if spread_limit is None else 2, columns=1, width=7) as axes:
+        axes[0].plot(steps, mean, color=BLUE, linewidth=1, label="posterior mean")
+        axes[0].set(xlabel="step", ylabel="value")
+        if spread_limit is not None:
+            axes[0].fill_between(
+                steps, mean - spread, mean + spread, color=BLUE, alpha=0.25, linewidth=0, label="± spread"
+            )
+            flagged = spread > spread_limit
+            axes[1].plot(steps, spread, color=BLUE, linewidth=1)
+            axes[1].axhline(spread_limit, color=GREY, linestyle="--", label="99th percentile in training")
+            axes[1].plot(
+                steps[flagged], spread[flagged], ".", color=ORANGE, label=f"above it: {flagged.mean():.1%} of steps"
+            )
+            axes[1].set(xlabel="step", ylabel="spread")
+        for axis in axes:
+            axis.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2)

@@ -1,0 +1,1 @@
+"""What the algorithms' loops share: counters, random streams, rollouts and evaluation."""

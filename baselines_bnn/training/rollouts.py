@@ -1,0 +1,111 @@
+"""Segments of on-policy experience, their values, and generalised advantage estimation."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from baselines_bnn.bnn.acting import acting_value
+from baselines_bnn.common.policies import PolicyWithValue
+from baselines_bnn.envs.runners import EnvRunner, make_runner
+from baselines_bnn.training.loop import Streams
+
+Segment = dict[str, Any]
+
+
+class _Collector:
+    """An endless iterator of segments. Episodes run across them; the runner and the streams hold all its state."""
+
+    def __init__(self, pi: PolicyWithValue, runner: Any, horizon: int, streams: Streams, stochastic: bool) -> None:
+        self._pi, self._horizon, self._streams, self._stochastic = pi, int(horizon), streams, stochastic
+        self._runner: EnvRunner = runner
+
+    def __iter__(self) -> "_Collector":
+        return self
+
+    def __next__(self) -> Segment:
+        pi, runner, horizon = self._pi, self._runner, self._horizon
+        pi._refresh_actor()
+        noise = pi._noise(self._streams.actions, horizon) * np.float64(self._stochastic)
+        obs, actions, rewards, cuts = [], [], [], {}
+        new = np.zeros(horizon + 1, np.int32)
+        new[0] = runner.length == 0
+        for t in range(horizon):
+            obs.append(runner.ob)
+            action = pi._choose(runner.ob, noise[t])
+            actions.append(action)
+            following, reward, terminal, ended = runner.step(pi._decode(action))
+            rewards.append(reward)
+            if ended:
+                if not terminal:
+                    cuts[t] = following
+                new[t + 1] = 1
+                runner.reset()
+
+        finished = runner.take_finished()
+        seg: Segment = {
+            "ob": np.array(obs),
+            "ac": np.array(actions, pi.pdtype.dtype),
+            "rew": np.array(rewards, np.float32),
+            "new": new[:-1],
+            "ep_lens": [length for length, _ in finished],
+            "ep_rets": [total for _, total in finished],
+        }
+        seg["prevac"] = np.concatenate([np.zeros_like(seg["ac"][:1]), seg["ac"][:-1]])
+        _add_values(pi, seg, runner.ob, bool(new[-1]), cuts, self._streams.masks)
+        return seg
+
+
+def traj_segment_generator(pi: PolicyWithValue, env: Any, horizon: int, stochastic: bool) -> Iterator[Segment]:
+    """Segments with baselines' keys. Observations and actions are flat, and actions are not yet clipped."""
+    runner = make_runner(env, bootstrap_time_limits=True, several_copies=False)
+    runner.reset()
+    yield from _Collector(pi, runner, horizon, Streams(), stochastic)
+
+
+def _add_values(
+    pi: PolicyWithValue,
+    seg: Segment,
+    next_ob: np.ndarray,
+    next_new: bool,
+    cuts: dict[int, np.ndarray],
+    rng: np.random.Generator,
+) -> None:
+    """Evaluate the critic, once for the whole segment. cuts: step -> the last observation before a time limit."""
+    horizon = len(seg["ob"])
+    passes = pi._value.passes(pi._normalize(np.vstack([seg["ob"], next_ob, *cuts.values()])))
+    picks = pi.critic._draw_picks(rng, passes.shape[1:])
+
+    def values(risk: float) -> Segment:
+        flat = acting_value(passes, risk, picks).numpy()
+        after_cut = np.zeros(horizon, np.float32)
+        after_cut[list(cuts)] = flat[horizon + 1 :]
+        return {"vpred": flat[:horizon], "nextvpred": 0.0 if next_new else flat[horizon], "cutvpred": after_cut}
+
+    seg.update(values(0.0), vpasses=passes[:, :horizon])
+    if pi.critic.alpha_bnn and pi.critic.alpha_bnn.risk:
+        seg["with_risk"] = values(pi.critic.alpha_bnn.risk)
+
+
+def add_vtarg_and_adv(seg: Segment, gamma: float, lam: float) -> None:
+    """Add the TD(λ) targets `tdlamret` and the advantages `adv`. A risk setting moves the advantages alone."""
+    seg["adv"] = _gae(seg, gamma, lam)
+    seg["tdlamret"] = seg["adv"] + seg["vpred"]
+    if "with_risk" in seg:
+        seg["adv"] = _gae(seg | seg["with_risk"], gamma, lam)
+
+
+def _gae(seg: Segment, gamma: float, lam: float) -> np.ndarray:
+    """Schulman et al. (2016), Eq. 16. `cutvpred` is the value of what a time limit cut off, and 0 at other steps."""
+    values = np.append(seg["vpred"], seg["nextvpred"]).astype(np.float64)
+    continues = 1 - np.append(seg["new"][1:], 0)
+    errors = seg["rew"] + gamma * (continues * values[1:] + seg.get("cutvpred", 0.0)) - values[:-1]
+    advantages, advantage = [], 0.0
+    for error, decay in zip(errors[::-1].tolist(), (gamma * lam * continues)[::-1].tolist(), strict=True):
+        advantage = error + decay * advantage
+        advantages.append(advantage)
+    return np.array(advantages[::-1], np.float32)
+
+
+def flatten_lists(listoflists: Iterable[Iterable[Any]]) -> list[Any]:
+    return [item for items in listoflists for item in items]
