@@ -6,7 +6,7 @@ The names here load on first use, so that importing the package does not import 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from baselines_bnn.base import not_ported
+from baselines_bnn.base import not_ported, old_modules
 
 if TYPE_CHECKING:
     from baselines_bnn.bnn.option import AlphaBNN
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 __version__ = "1.0.0"
 __all__ = ["AlphaBNN", "load"]
 
+old_modules.install()
 not_ported.install()
 
 _HOMES = {"AlphaBNN": "baselines_bnn.bnn.option", "load": "baselines_bnn.runs.loading"}

@@ -147,7 +147,7 @@ def _learn_ppo(*, env: Any, total_timesteps: int, network: Any, **keywords: Any)
     for_learn, for_policy = take(pposgd_simple.learn), take(mlp_policy.MlpPolicy)
     sizes = {"hid_size": "num_hidden", "num_hid_layers": "num_layers", "activation": "activation"}
     keywords |= {ours: for_policy.pop(name) for name, ours in sizes.items() if name in for_policy}
-    policy_fn: Any = partial(mlp_policy.MlpPolicy, network=models._choose(network, **keywords), **for_policy)
+    policy_fn: Any = partial(mlp_policy.MlpPolicy, network=models.choose_network(network, **keywords), **for_policy)
     if total_timesteps or not for_learn.get("load_path"):
         return pposgd_simple.learn(env, policy_fn, **{"max_timesteps": total_timesteps, **for_learn})
     policy = policy_fn("pi", env.observation_space, env.action_space)

@@ -175,7 +175,7 @@ def test_the_dropout_head_on_a_users_network(algorithm, builder, tmp_path):
     else:
         before, agent = (ddpg.learn(total_timesteps=n, nb_epoch_cycles=1, **shared) for n in (0, 100))
     for name in ("actor", "critic"):
-        old, new = (one._get_state()[name] for one in (before, agent))
+        old, new = (one.get_state()[name] for one in (before, agent))
         assert np.any(old.get("weights", old)["trunk0_0"] != new.get("weights", new)["trunk0_0"])
     obs = np.linspace(-1, 1, 4)[:, None]
     assert (agent.posterior(obs).std > 0).all()

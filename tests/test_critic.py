@@ -52,7 +52,7 @@ def one_pass_by_hand(weights, keep, option, activation, action_layer):
 def test_passes_equal_k_separate_networks(sizes, activation, layer_norm, droq, action_layer):
     option = AlphaBNN(keep_prob=0.9, mc_samples=4, layer_norm_after_dropout=droq)
     critic, action = build(option, action_layer, hidden_sizes=sizes, activation=activation, layer_norm=layer_norm)
-    masks, weights = critic.draw_masks(np.random.default_rng(2)), critic._network.get_state()
+    masks, weights = critic.draw_masks(np.random.default_rng(2)), critic.network.get_state()
     expected = [one_pass_by_hand(weights, keep, option, activation, action_layer) for keep in zip(*masks.keep)]  # noqa: B905
     np.testing.assert_allclose(critic.passes(OBS, masks, action), expected, atol=2e-5)
     np.testing.assert_allclose(critic.mean(OBS, masks, action), np.mean(expected, axis=0), atol=2e-5)
@@ -71,7 +71,7 @@ def test_the_thin_form_equals_the_dense_one_with_gradients(activation, energy, a
             inputs = [*critic.trainable_variables, *([] if action is None else [action])]
             with tf.GradientTape() as tape:
                 tape.watch(inputs)
-                loss = critic._loss_of(critic._passes(tf.constant(OBS), chosen, action), TARGETS, 0.3)
+                loss = critic.loss_of(critic.forward(tf.constant(OBS), chosen, action), TARGETS, 0.3)
             return [loss, *tape.gradient(loss, inputs)]
 
         return masks.choose_form(compute)
@@ -94,7 +94,7 @@ def test_a_users_tape_gives_the_gradients_that_training_uses(wrap):
         return tape.gradient(loss, critic.trainable_variables)
 
     masks = critic.draw_masks(np.random.default_rng(2))
-    training = tf.function(critic._loss_and_gradients, jit_compile=True, autograph=False)
+    training = tf.function(critic.loss_and_gradients, jit_compile=True, autograph=False)
     for users, ours in zip(wrap(gradients)(masks), training(OBS, TARGETS, masks, None, 0.3)[1], strict=True):
         np.testing.assert_allclose(users, ours, rtol=1e-4, atol=1e-4)
 
@@ -112,7 +112,7 @@ def test_keep_prob_one_is_the_plain_network_with_a_summed_loss():
 def test_what_the_penalty_covers(action_layer, penalized):
     critic, action = build(None, action_layer)
     penalty = critic.loss(OBS, TARGETS, Masks(), action, l2=0.4) - critic.loss(OBS, TARGETS, Masks(), action)
-    weights = critic._network.get_state()
+    weights = critic.network.get_state()
     assert float(penalty) == pytest.approx(
         0.2 * sum(np.sum(weights[name] ** 2) for name in penalized.split()), rel=1e-4
     )

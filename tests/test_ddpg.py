@@ -25,7 +25,7 @@ def filled_agent(option=None, **keywords):
 @pytest.mark.parametrize("target_q, deviations", [("mean", 0), ("lower", 0.56)])
 def test_targets_from_the_target_critics_passes(target_q, deviations):
     agent, batch = filled_agent(AlphaBNN(keep_prob=0.7, mc_samples=6), target_q=target_q, gamma=0.9)
-    passes = agent._value.critic._passes(batch.obs1, agent._target_masks, agent.actor(batch.obs1)).numpy()
+    passes = agent.value_function.critic.forward(batch.obs1, agent._target_masks, agent.actor(batch.obs1)).numpy()
     expected = batch.rewards + 0.9 * (1 - batch.terminals1) * (passes.mean(0) - deviations * passes.std(0))
     np.testing.assert_allclose(agent._update._targets(batch, agent._target_masks), expected, rtol=1e-6)
 
@@ -34,14 +34,14 @@ def test_targets_from_the_target_critics_passes(target_q, deviations):
 def test_the_actor_climbs_mean_plus_risk_even_at_zero_spread(keep_prob):
     agent, batch = filled_agent(AlphaBNN(keep_prob=keep_prob, mc_samples=6, risk=-1.5))
     loss, slope = agent._update._actor_loss(batch.obs0, batch.actions, agent._actor_masks, None)
-    passes = agent._value.critic._passes(batch.obs0, agent._actor_masks, batch.actions).numpy()
+    passes = agent.value_function.critic.forward(batch.obs0, agent._actor_masks, batch.actions).numpy()
     assert float(loss) == pytest.approx(-np.mean(passes.mean(0) - 1.5 * passes.std(0)), abs=1e-4)
     assert np.isfinite(slope).all() and np.any(slope)
 
 
 def test_clipping_limits_each_variables_gradient():
     agent, batch = filled_agent(clip_norm=1e-4)
-    masks = MaskSets(*[agent._value.masks] * 3)
+    masks = MaskSets(*[agent.value_function.masks] * 3)
     flat, _ = agent._update._gradients(_Inputs(tf.nest.map_structure(lambda x: x[None], batch), masks, None, 0.0), 0)
     sizes = [int(np.prod(variable.shape)) for variable in agent.actor.trainable_vars + agent.critic.trainable_vars]
     assert max(np.linalg.norm(piece) for piece in tf.split(flat, sizes)) == pytest.approx(1e-4, rel=1e-4)
@@ -76,7 +76,7 @@ def test_the_ring_buffer_holds_the_latest_items_in_order(limit, batch_sizes):
     ring, everything = RingBuffer(limit, ()), []
     for size in batch_sizes:
         items = list(range(len(everything), len(everything) + size))
-        ring._extend(np.array(items))
+        ring.extend(np.array(items))
         everything += items
     assert [ring[index] for index in range(len(ring))] == everything[-limit:]
     with pytest.raises(KeyError):

@@ -88,14 +88,14 @@ def replay_on_policy(case):
         alpha_bnn=case.alpha_bnn,
         normalize_observations=True,
     )
-    networks = {"policy": {**pi._actor.variables, "logstd": pi._logstd}, "value": pi.critic._network.variables}
+    networks = {"policy": {**pi._actor.variables, "logstd": pi._logstd}, "value": pi.critic.network.variables}
     if config["algo"] == "ppo":
         update = PPOUpdate(pi, config["entcoeff"], case.l2, config["adam_epsilon"], COMM)
     else:
         update = ValueFit(pi, config["vf_stepsize"], case.l2, config["adam_epsilon"], COMM)
     case.start(networks, update.adam)
     pi.ob_rms.set_state(case.group("before/ob_rms"))
-    pi._value.masks = masks = case.masks(pi.critic)
+    pi.value_function.masks = masks = case.masks(pi.critic)
 
     _add_values(pi, segment, segment["next_ob"], bool(segment["next_new"]), {}, rng=None)
     add_vtarg_and_adv(segment, config["gamma"], config["lam"])
@@ -151,7 +151,7 @@ def replay_ddpg(case):
     case.start(networks, update.actor_optimizer, update.critic_optimizer)
     agent.ob_rms.set_state(case.group("before/ob_rms"))
 
-    critic = agent._value.critic
+    critic = agent.value_function.critic
     masks = MaskSets(case.masks(critic), case.masks(critic, "actor_masks"), Masks())
     losses = update(agent._transitions(batches, steps, size), masks, None, case.l2, move_targets=True)
 

@@ -65,11 +65,11 @@ def test_the_numpy_actor_equals_tensorflows(activation, layer_norm):
         network=mlp(3, 16, activation, layer_norm), normalize_observations=True, alpha_bnn=AlphaBNN(keep_prob=0.5),
     )  # fmt: skip
     for _ in range(2):  # the copy must follow new weights and a new normaliser
-        for variable in pi._actor_variables:
+        for variable in pi.actor_variables:
             variable.assign_add(np.float32(0.3 * rng.normal(size=variable.shape)))
         pi.ob_rms.update(rng.normal(30, 2, (5000, 4)))
         obs = rng.normal(30, 10, (20, 4))  # some beyond the clip
-        expected = pi._actor(tf.constant(pi._normalize(obs)))
+        expected = pi._actor(tf.constant(pi.normalize(obs)))
         np.testing.assert_allclose(pi.predict(obs), expected, atol=2e-4)
         np.testing.assert_allclose(pi.predict(obs[0]), expected[0], atol=2e-4)
 
@@ -87,4 +87,4 @@ def test_numpy_samples_follow_tensorflow_probabilitys_distribution(space):
     if pi._logstd is not None:
         pi._logstd.assign([-1, 0.5])
     _, _, _, neglogp = pi.step(np.zeros((20_000, 1)))
-    assert neglogp.mean() == pytest.approx(float(pi.pdtype.entropy(pi._params(tf.zeros([1, 1])))[0]), abs=0.03)
+    assert neglogp.mean() == pytest.approx(float(pi.pdtype.entropy(pi.pd_params(tf.zeros([1, 1])))[0]), abs=0.03)

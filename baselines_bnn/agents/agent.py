@@ -1,5 +1,6 @@
 """What every trained agent offers: predict, posterior, save and export."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,7 +15,6 @@ from baselines_bnn.base.files import PathLike
 from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.base.storage import blame_file, load_tree, model_path, save_tree
 from baselines_bnn.bnn.posterior import Posterior
-from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
 from baselines_bnn.envs.spaces import (
     ObservationCodec,
     action_decoder,
@@ -22,6 +22,7 @@ from baselines_bnn.envs.spaces import (
     build_space,
     describe_space,
 )
+from baselines_bnn.nn.normalizer import Normalizer
 from baselines_bnn.nn.numpy_network import NumpyNetwork
 
 _GRAPH_MEMBERS = ("pd", "vf", "vpred", "vpred_mc_mean", "vpred_dropout_networks", "variance", "actor_tf", "critic_tf")
@@ -30,20 +31,24 @@ _FAMILIAR_STRIDE = 16  # so the rows span the last 32,768 steps
 
 
 class Agent:
-    _kind: ClassVar[str]
-    _value: ValueFunction
+    kind: ClassVar[str]
+    value_function: ValueFunction
     _numpy_actor: NumpyNetwork
-    _reward_scale = 1.0
+    reward_scale = 1.0
 
     def __init__(
-        self, ob_space: Any, ac_space: Any, normalize_observations: bool, observation_range: tuple[float, float]
+        self,
+        ob_space: Any,
+        ac_space: Any,
+        normalizer: Callable[..., Normalizer] | None,
+        observation_range: tuple[float, float],
     ) -> None:
         self._observations = ObservationCodec(ob_space)
         self.observation_space, self.action_space = self._observations.space, as_gymnasium_space(ac_space)
         self.env_id: str | None = None
-        self.ob_rms = RunningMeanStd(shape=(self._observations.size,)) if normalize_observations else None
-        self._clip = [float(bound) for bound in observation_range]
-        self._decode = action_decoder(self.action_space)
+        self.ob_rms = normalizer(shape=(self._observations.size,)) if normalizer else None
+        self.ob_clip = [float(bound) for bound in observation_range]
+        self.decode_action = action_decoder(self.action_space)
         self._familiar = np.zeros((0, self._observations.size), np.float32)
         self._rng = np.random.default_rng(np.random.randint(2**31))  # for users' calls; training has its own streams
         self._pickled_env_fn: np.ndarray | None = None
@@ -60,16 +65,16 @@ class Agent:
 
     def posterior(self, obs: Any, action: Any = None) -> Posterior:
         """The critic's K passes, in units of return. For DDPG: Q at `action`, or else at the actor's."""
-        return self._posterior(np.atleast_2d(self._flatten(obs)), action)
+        return self.flat_posterior(np.atleast_2d(self._flatten(obs)), action)
 
     def spread_limit(self, quantile: float = 0.99) -> float:
         """That quantile of the spread on states from the end of training."""
         check_ranges({"quantile": quantile})
-        if self._value.critic.alpha_bnn is None:
+        if self.value_function.critic.alpha_bnn is None:
             raise UsageError("This agent's critic has no dropout, so it has no spread.")
         if not len(self._familiar):
             raise UsageError("This agent has not been trained, so no state is familiar to it.")
-        return float(np.quantile(self._posterior(self._familiar).std, quantile))
+        return float(np.quantile(self.flat_posterior(self._familiar).std, quantile))
 
     def unfamiliar(self, obs: Any, quantile: float = 0.99) -> np.ndarray:
         """[B] booleans: whether the spread exceeds `spread_limit(quantile)`."""
@@ -77,7 +82,7 @@ class Agent:
 
     def save(self, save_path: PathLike, env_fn: Any = None) -> None:
         """Write the agent to one file. `env_fn`, a function that makes its environment, lets `play` run it."""
-        self._save(save_path, env_fn)
+        self.save_with_notes(save_path, env_fn)
 
     def load(self, load_path: PathLike) -> None:
         """Take the weights and normalisers of a saved agent with the same spaces and networks."""
@@ -85,13 +90,13 @@ class Agent:
         saved = load_tree(path, "model")
         with blame_file(path):
             mine = self._description()
-            if saved["kind"] != self._kind:
-                raise SavedFileError(f"{path} holds a {saved['kind']} agent, and this is a {self._kind} agent.")
-            self._check_spaces(path, build_space(saved["observation_space"]), build_space(saved["action_space"]))
+            if saved["kind"] != self.kind:
+                raise SavedFileError(f"{path} holds a {saved['kind']} agent, and this is a {self.kind} agent.")
+            self.check_spaces(path, build_space(saved["observation_space"]), build_space(saved["action_space"]))
             for key, value in mine["architecture"].items():
                 if _without_code(saved["architecture"][key]) != _without_code(value):
                     raise SavedFileError(f"{path} has {key} = {saved['architecture'][key]}, and this agent {value}.")
-            self._restore(saved, with_masks=saved["alpha_bnn"] == mine["alpha_bnn"])
+            self.restore(saved, with_masks=saved["alpha_bnn"] == mine["alpha_bnn"])
 
     def export(self, path: PathLike) -> None:
         """Write a SavedModel with `act` and `posterior` signatures on batches of raw observations."""
@@ -99,19 +104,19 @@ class Agent:
 
         export(self, path)
 
-    def _save(self, path: PathLike, env_fn: Any = None, **notes: Any) -> None:
+    def save_with_notes(self, path: PathLike, env_fn: Any = None, **notes: Any) -> None:
         code = self._pickled_env_fn if env_fn is None else np.frombuffer(cloudpickle.dumps(env_fn), np.uint8)
         path = Path(path).expanduser()
         path.parent.mkdir(parents=True, exist_ok=True)
-        state = {"state": self._get_state(), "rank_state": self._get_rank_state()}
+        state = {"state": self.get_state(), "rank_state": self.get_rank_state()}
         save_tree(path, "model", {**self._description(), **state, "env_fn": code, "notes": notes})
 
     def _description(self) -> dict[str, Any]:
-        option = self._value.critic.alpha_bnn
+        option = self.value_function.critic.alpha_bnn
         droq = bool(option and option.layer_norm_after_dropout)
         shared = {"normalize_observations": self.ob_rms is not None, "layer_norm_after_dropout": droq}
         return {
-            "kind": self._kind,
+            "kind": self.kind,
             "env_id": self.env_id,
             "observation_space": describe_space(self.observation_space),
             "action_space": describe_space(self.action_space),
@@ -119,15 +124,15 @@ class Agent:
             "alpha_bnn": asdict(option) if option else None,
         }
 
-    def _check_spaces(self, path: Path, ob_space: Any, ac_space: Any) -> None:
+    def check_spaces(self, path: Path, ob_space: Any, ac_space: Any) -> None:
         for mine, other in ((self.observation_space, ob_space), (self.action_space, ac_space)):
             if describe_space(mine) | {"dtype": None} != describe_space(other) | {"dtype": None}:
                 raise SavedFileError(f"{path} is for another task: the space {other} does not match {mine}.")
 
-    def _restore(self, saved: dict[str, Any], with_masks: bool = True) -> None:
+    def restore(self, saved: dict[str, Any], with_masks: bool = True) -> None:
         self.env_id, self._pickled_env_fn = saved["env_id"], saved["env_fn"]
-        self._set_state(saved["state"])
-        self._set_rank_state(saved["rank_state"] | ({} if with_masks else {"masks": self._value.masks.keep}))
+        self.set_state(saved["state"])
+        self.set_rank_state(saved["rank_state"] | ({} if with_masks else {"masks": self.value_function.masks.keep}))
 
     def _flatten(self, obs: Any) -> np.ndarray:
         flat = self._observations.flatten(obs)
@@ -135,41 +140,44 @@ class Agent:
             raise UsageError("The observation holds NaN or infinity.")
         return flat
 
-    def _normalize(self, flat: np.ndarray) -> np.ndarray:
+    def normalize(self, flat: np.ndarray) -> np.ndarray:
         """What the networks see."""
         x = flat.astype(np.float32)
         if self.ob_rms is not None:
             x -= self.ob_rms.mean
             x /= self.ob_rms.std
-            x.clip(*self._clip, out=x)
+            x.clip(*self.ob_clip, out=x)
         return x
 
-    def _remember(self, flat: np.ndarray) -> None:
+    def remember(self, flat: np.ndarray) -> None:
         """Keep a sample of the latest training observations, as the yardstick of `unfamiliar`."""
         sample = flat[::_FAMILIAR_STRIDE].astype(np.float32)
         self._familiar = np.concatenate([self._familiar, sample])[-_FAMILIAR_ROWS:]
 
-    def _posterior(self, flat: np.ndarray, action: Any = None) -> Posterior:
+    def flat_posterior(self, flat: np.ndarray, action: Any = None) -> Posterior:
         passes, noise = (
-            self._value.passes(self._normalize(flat), self._critic_action(flat, action)),
-            self._value.noise_std,
+            self.value_function.passes(self.normalize(flat), self._critic_action(flat, action)),
+            self.value_function.noise_std,
         )
-        return Posterior(passes / self._reward_scale, noise and noise / self._reward_scale)
+        return Posterior(passes / self.reward_scale, noise and noise / self.reward_scale)
 
-    def _get_state(self) -> dict[str, Any]:
+    def get_state(self) -> dict[str, Any]:
         """What all ranks share."""
-        return {"critic": self._value.get_state(), "ob_rms": self.ob_rms.get_state() if self.ob_rms else None}
+        return {"critic": self.value_function.get_state(), "ob_rms": self.ob_rms.get_state() if self.ob_rms else None}
 
-    def _set_state(self, state: dict[str, Any]) -> None:
-        self._value.set_state(state["critic"])
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.value_function.set_state(state["critic"])
         if self.ob_rms:
             self.ob_rms.set_state(state["ob_rms"])
 
-    def _get_rank_state(self) -> dict[str, Any]:
-        return {"masks": list(self._value.masks.keep), "familiar": self._familiar}
+    def get_rank_state(self) -> dict[str, Any]:
+        return {"masks": list(self.value_function.masks.keep), "familiar": self._familiar}
 
-    def _set_rank_state(self, state: dict[str, Any]) -> None:
-        self._value.masks, self._familiar = self._value.critic.given_masks(state["masks"]), state["familiar"]
+    def set_rank_state(self, state: dict[str, Any]) -> None:
+        self.value_function.masks, self._familiar = (
+            self.value_function.critic.given_masks(state["masks"]),
+            state["familiar"],
+        )
 
     def _architecture(self) -> dict[str, Any]:
         """The choices, besides spaces and weights, that decide what the agent computes."""
@@ -177,20 +185,20 @@ class Agent:
 
     def _act(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
         """The environment's action(s) under the present weights; with `rng`, exploring."""
-        self._refresh_actor()
-        return self._act_as_refreshed(flat, rng)
+        self.refresh_actor()
+        return self.act_as_refreshed(flat, rng)
 
-    def _refresh_actor(self) -> None:
+    def refresh_actor(self) -> None:
         self._numpy_actor.refresh()
 
-    def _act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
+    def act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
         raise NotImplementedError
 
     def _critic_action(self, flat: np.ndarray, action: Any) -> np.ndarray | None:
         """The critic's second input, given flat observations and the user's action or None."""
         raise NotImplementedError
 
-    def _action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
+    def action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
         """For export: the flat noise-free action before clipping, and the critic's second input."""
         raise NotImplementedError
 

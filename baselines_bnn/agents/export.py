@@ -19,23 +19,23 @@ def export(agent: Agent, path: PathLike) -> None:
         tf.TensorSpec([None, *leaf.shape], tf.float32 if isinstance(leaf, spaces.Box) else tf.int64, name)
         for name, leaf in parts.items()
     ]
-    value = agent._value
+    value = agent.value_function
 
     def normalized(observation: tuple[tf.Tensor, ...]) -> tf.Tensor:
         flat = tf.concat([_encode(x, leaf) for x, leaf in zip(observation, parts.values(), strict=True)], axis=1)
         if agent.ob_rms is None:
             return flat
-        return tf.clip_by_value((flat - agent.ob_rms.mean) / agent.ob_rms.std, *agent._clip)
+        return tf.clip_by_value((flat - agent.ob_rms.mean) / agent.ob_rms.std, *agent.ob_clip)
 
     def act(*observation: tf.Tensor) -> dict[str, tf.Tensor]:
-        action, _ = agent._action_graph(normalized(observation))
+        action, _ = agent.action_graph(normalized(observation))
         return {"action": _decode(action, agent.action_space)}
 
     def posterior(*observation: tf.Tensor) -> dict[str, tf.Tensor]:
         obs = normalized(observation)
         # The dense form, which needs no XLA where the model is served.
-        passes = value.critic._passes(obs, Masks(value.masks.keep), agent._action_graph(obs)[1])
-        samples = value.scale.denormalize(passes) / agent._reward_scale
+        passes = value.critic.forward(obs, Masks(value.masks.keep), agent.action_graph(obs)[1])
+        samples = value.scale.denormalize(passes) / agent.reward_scale
         return {"samples": samples, "mean": tf.reduce_mean(samples, 0), "std": tf.math.reduce_std(samples, 0)}
 
     module = tf.Module()

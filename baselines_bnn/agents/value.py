@@ -10,8 +10,8 @@ from baselines_bnn.base import mpi
 from baselines_bnn.bnn.critic import Critic
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.bnn.posterior import Posterior, noise_from_moments
-from baselines_bnn.common.mpi_running_mean_std import _MIN_VARIANCE
 from baselines_bnn.nn.compiled import Compiled, xla
+from baselines_bnn.nn.normalizer import MIN_VARIANCE
 
 _BLOCK = 128  # Rows per XLA call. One size means one compilation, and memory that does not grow with the batch.
 _RESIDUAL_MEMORY = 0.7  # the weight of the batches before the latest in the noise estimate
@@ -26,7 +26,7 @@ class ReturnScale:
     def moments(self) -> tuple[tf.Tensor, tf.Tensor]:
         total, squares, count = tf.unstack(self.totals)
         mean = total / count
-        variance = tf.maximum(squares / count - mean**2, _MIN_VARIANCE)
+        variance = tf.maximum(squares / count - mean**2, MIN_VARIANCE)
         return tf.cast(mean, tf.float32), tf.cast(tf.sqrt(variance), tf.float32)
 
     def normalize(self, returns: tf.Tensor) -> tf.Tensor:
@@ -46,7 +46,7 @@ class ReturnScale:
         self.totals.assign_add(tf.cast(totals, tf.float64))
         mean, std = self.moments()
         for critic in preserve:
-            output = critic._network.output.variables
+            output = critic.network.output.variables
             output["w"].assign(output["w"] * old_std / std)
             output["b"].assign((output["b"] * old_std + old_mean - mean) / std)
 
@@ -82,11 +82,11 @@ class ValueFunction:
         return np.concatenate(blocks, axis=1)[:, : len(rows)]
 
     def _blocks(self, blocks: tf.Tensor, masks: Masks) -> tf.Tensor:
-        network = self.critic._network
+        network = self.critic.network
 
         def one(rows: tf.Tensor) -> tf.Tensor:
             action = rows[:, network.input_size :] if network.action_size else None
-            passes = self.critic._passes_in_either_form(rows[:, : network.input_size], masks, action)
+            passes = self.critic.passes_in_either_form(rows[:, : network.input_size], masks, action)
             return self.scale.denormalize(passes)
 
         return tf.map_fn(xla(one), blocks, parallel_iterations=1)
@@ -125,10 +125,10 @@ class ValueFunction:
 
     def get_state(self) -> dict[str, Any]:
         """What all ranks share. The masks are each rank's own."""
-        weights = self.critic._network.get_state()
+        weights = self.critic.network.get_state()
         return {"weights": weights, "return_totals": self.scale.totals.numpy(), "residuals": self._residuals}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self.critic._network.set_state(state["weights"])
+        self.critic.network.set_state(state["weights"])
         self.scale.totals.assign(state["return_totals"])
         self._residuals = state["residuals"]

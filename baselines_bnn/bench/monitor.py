@@ -136,7 +136,7 @@ def get_monitor_files(dir: PathLike) -> list[str]:
     return sorted(str(path) for path in paths if not path.name.startswith("._"))  # macOS adds such files to copies
 
 
-def _training_logs(dir: PathLike) -> dict[str, Log]:
+def training_logs(dir: PathLike) -> dict[str, Log]:
     """Each training monitor of a folder. The 2017 fork kept its evaluation episodes beside them."""
     files = [path for path in get_monitor_files(dir) if not Path(path).name.startswith("gym_eval.")]
     return {path: read_monitor(path) for path in files}
@@ -146,7 +146,7 @@ def load_results(dir: PathLike) -> "pd.DataFrame":
     """All training episodes of a folder by wall time, with `t` counted from the earliest start. See also `.headers`."""
     import pandas as pd
 
-    logs = {path: log for path, log in _training_logs(dir).items() if log.header}
+    logs = {path: log for path, log in training_logs(dir).items() if log.header}
     if not logs:
         raise LoadMonitorResultsError(f"There is no *monitor.csv or *monitor.json in {dir}.")
     start = min(log.header["t_start"] for log in logs.values())

@@ -24,10 +24,10 @@ class Critic:
     mc_samples = 1
 
     def __init__(self, network: Network, penalized: Sequence[tf.Variable]) -> None:
-        self._network = network
+        self.network = network
         self.penalized = list(penalized)
         self.trainable_variables = list(network.trainable.values())
-        self._compiled_passes = tf.function(self._passes, jit_compile=True, autograph=False)
+        self._compiled_passes = tf.function(self.forward, jit_compile=True, autograph=False)
 
     def draw_masks(self, rng: np.random.Generator, sets: int | None = None) -> Masks:
         """One set of K masks, or a stack of `sets`."""
@@ -50,36 +50,36 @@ class Critic:
         self, obs: tf.Tensor, targets: tf.Tensor, masks: Masks, action: tf.Tensor | None = None, l2: float = 0.0
     ) -> tf.Tensor:
         """The loss of one minibatch: the data term plus the penalty. targets: [B]."""
-        return self._loss_of(self.passes(obs, masks, action), _float32(targets), l2)
+        return self.loss_of(self.passes(obs, masks, action), _float32(targets), l2)
 
     # The methods below are traced into a caller's XLA computation.
 
-    def _passes(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
-        return tf.transpose(self._network(obs, action))
+    def forward(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        return tf.transpose(self.network(obs, action))
 
-    def _passes_in_either_form(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
-        return masks.choose_form(lambda chosen: self._passes(obs, chosen, action))
+    def passes_in_either_form(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        return masks.choose_form(lambda chosen: self.forward(obs, chosen, action))
 
-    def _data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    def data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         return tf.reduce_mean(squared_errors(passes, targets))
 
-    def _loss_of(self, passes: tf.Tensor, targets: tf.Tensor, l2: Any) -> tf.Tensor:
-        loss = self._data_term(passes, targets)
+    def loss_of(self, passes: tf.Tensor, targets: tf.Tensor, l2: Any) -> tf.Tensor:
+        loss = self.data_term(passes, targets)
         if tf.is_tensor(l2) or l2:
             loss += l2 * sum(tf.nn.l2_loss(variable) for variable in self.penalized)
         return loss
 
-    def _loss_and_gradients(
+    def loss_and_gradients(
         self, obs: tf.Tensor, targets: tf.Tensor, masks: Masks, action: tf.Tensor | None, l2: Any
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
         def compute(chosen: Masks) -> tuple[tf.Tensor, list[tf.Tensor]]:
             with tf.GradientTape() as tape:
-                loss = self._loss_of(self._passes(obs, chosen, action), targets, l2)
+                loss = self.loss_of(self.forward(obs, chosen, action), targets, l2)
             return loss, tape.gradient(loss, self.trainable_variables, unconnected_gradients="zero")
 
         return masks.choose_form(compute)
 
-    def _draw_picks(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray | None:
+    def draw_picks(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray | None:
         """Which pass stands for each state, or None where their mean does."""
         if self.alpha_bnn and self.alpha_bnn.sample_dropout:
             return rng.integers(self.mc_samples, size=shape, dtype=np.int32)
@@ -107,11 +107,11 @@ class _AlphaCritic(Critic):
             raise ValueError(f"Expected masks of shapes {expected}, got {shapes}.")
         return pack_masks(keep, self._slots)
 
-    def _passes(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+    def forward(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
         form = dense_passes if masks.dropped is None else thin_passes
-        return form(self._network, obs, action, masks, self.alpha_bnn)
+        return form(self.network, obs, action, masks, self.alpha_bnn)
 
-    def _data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    def data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         energy = alpha_energy if self.alpha_bnn.energy == "example" else minibatch_energy
         return tf.reduce_sum(energy(passes, targets, self.alpha_bnn.alpha, self.alpha_bnn.tau))
 

@@ -61,12 +61,6 @@ def iterbatches(
             yield tuple(np.asarray(array)[rows] for array in arrays)
 
 
-def _epoch_minibatches(rng: np.random.Generator, count: int, batch_size: int, epochs: int) -> np.ndarray:
-    """[steps, batch_size] row numbers for a compiled loop: what `iterate_once` serves, for all epochs at once."""
-    orders = rng.permuted(np.tile(np.arange(count, dtype=np.int32), (epochs, 1)), axis=1)
-    return orders[:, : count // batch_size * batch_size].reshape(-1, batch_size)
-
-
 def _common_length(arrays: Sequence[np.ndarray]) -> int:
     lengths = {len(array) for array in arrays}
     if len(lengths) != 1:

@@ -11,7 +11,7 @@ from baselines_bnn.base.errors import UsageError
 from baselines_bnn.envs.spaces import as_gymnasium_space, categories
 
 
-class _PdType:
+class PdType:
     """A family of distributions over flat actions [..., action_size], given parameters [..., param_size].
 
     An action is `choose(params, noise)`, so that a whole segment's noise is drawn at once. Zero noise gives the mode.
@@ -49,7 +49,7 @@ class _PdType:
         return [actions]
 
 
-class _Gaussian(_PdType):
+class _Gaussian(PdType):
     """Parameters: the means, then the log deviations."""
 
     dtype = np.float32
@@ -68,7 +68,7 @@ class _Gaussian(_PdType):
         return [tfd.Independent(tfd.Normal(mean, tf.exp(logstd)), 1)]
 
 
-class _Categoricals(_PdType):
+class _Categoricals(PdType):
     """Parameters: the logits of each choice in turn. The largest logit plus Gumbel noise is a sample."""
 
     def __init__(self, counts: np.ndarray) -> None:
@@ -89,7 +89,7 @@ class _Categoricals(_PdType):
         return tf.unstack(actions, axis=-1)
 
 
-class _Bernoullis(_PdType):
+class _Bernoullis(PdType):
     """Parameters: logits. A logit plus logistic noise is positive with the probability of a 1."""
 
     def __init__(self, size: int) -> None:
@@ -105,7 +105,7 @@ class _Bernoullis(_PdType):
         return [tfd.Independent(tfd.Bernoulli(logits=params), 1)]
 
 
-def make_pdtype(ac_space: Any) -> _PdType:
+def make_pdtype(ac_space: Any) -> PdType:
     space = as_gymnasium_space(ac_space)
     if isinstance(space, spaces.Box):
         return _Gaussian(space.low.size)

@@ -3,7 +3,6 @@
 import argparse
 import random
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -31,24 +30,3 @@ def set_global_seeds(i: int | None) -> None:
     tf.random.set_seed(seed)
     np.random.seed(seed)
     random.seed(seed)
-
-
-class _GlobalStreams:
-    """The state of NumPy's and Python's global generators, which an environment may draw from."""
-
-    def get_state(self) -> dict[str, Any]:
-        version, words, gauss = random.getstate()
-        return {"numpy": np.random.get_state(legacy=False), "python": [version, np.array(words), gauss]}
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        np.random.set_state(state["numpy"])
-        version, words, gauss = state["python"]
-        random.setstate((version, tuple(words.tolist()), gauss))
-
-    @contextmanager
-    def preserved(self) -> Iterator[None]:
-        state = self.get_state()
-        try:
-            yield
-        finally:
-            self.set_state(state)

@@ -18,7 +18,7 @@ _REGISTERED: dict[str, Callable[..., Any]] = {}
 
 
 @dataclass(frozen=True)
-class _Mlp:
+class Mlp:
     hidden_sizes: tuple[int, ...]
     activation: str
     layer_norm: bool
@@ -55,7 +55,8 @@ class _Custom:
         return module
 
 
-_Choice = _Mlp | _Custom
+NetworkChoice = Mlp | _Custom
+_Mlp = Mlp  # its name in pickles of release 1.0.0
 
 
 def register(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -69,7 +70,7 @@ def register(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 
 @register("mlp")
-def mlp(num_layers: int = 2, num_hidden: int = 64, activation: Any = "tanh", layer_norm: bool = False) -> _Mlp:
+def mlp(num_layers: int = 2, num_hidden: int = 64, activation: Any = "tanh", layer_norm: bool = False) -> Mlp:
     """Hidden layers of one width. `activation` is relu, tanh or leaky_relu, by name or as TensorFlow's function."""
     name = str(getattr(activation, "__name__", activation)).rpartition(".")[2]  # a flag may say tf.nn.relu
     choice: dict[str, Any] = {
@@ -78,7 +79,7 @@ def mlp(num_layers: int = 2, num_hidden: int = 64, activation: Any = "tanh", lay
         "activation": {"lrelu": "leaky_relu"}.get(name, name),
     }
     check_ranges(choice)
-    return _Mlp((int(num_hidden),) * int(num_layers), choice["activation"], bool(layer_norm))
+    return Mlp((int(num_hidden),) * int(num_layers), choice["activation"], bool(layer_norm))
 
 
 def get_network_builder(name: Any) -> Callable[..., Any]:
@@ -93,9 +94,9 @@ def get_network_builder(name: Any) -> Callable[..., Any]:
     raise UsageError(f"Unknown network {name!r}: use {', '.join(map(repr, _REGISTERED))}, or pass {_BUILDER_ADVICE}.")
 
 
-def _choose(network: Any, **network_kwargs: Any) -> _Choice:
+def choose_network(network: Any, **network_kwargs: Any) -> NetworkChoice:
     """What any accepted form of `network=` means: a name, a factory like `mlp`, its result, or a builder."""
-    if not isinstance(network, _Choice):
+    if not isinstance(network, NetworkChoice):
         function = get_network_builder(network)
         signature = inspect.signature(function)
         try:
@@ -109,22 +110,22 @@ def _choose(network: Any, **network_kwargs: Any) -> _Choice:
         made = function(**network_kwargs)
         if hasattr(made, "trainable_variables"):  # a builder that has no use for the shape
             return _Custom(lambda shape: function(**network_kwargs))
-        return made if isinstance(made, _Choice) else _Custom(made)
-    if network_kwargs and isinstance(network, _Mlp):
+        return made if isinstance(made, NetworkChoice) else _Custom(made)
+    if network_kwargs and isinstance(network, Mlp):
         sizes = {"num_layers": len(network.hidden_sizes), "num_hidden": network.hidden_sizes[0]}
         present = {**sizes, "activation": network.activation, "layer_norm": network.layer_norm}
-        return _choose(mlp, **present | network_kwargs)
+        return choose_network(mlp, **present | network_kwargs)
     if network_kwargs:
         raise UsageError(f"Neither learn nor the network takes these keywords: {', '.join(network_kwargs)}.")
     return network
 
 
-def _rebuild(description: dict[str, Any], trust: bool, network: Any) -> _Choice:
+def rebuild_network(description: dict[str, Any], trust: bool, network: Any) -> NetworkChoice:
     """The choice that `describe` saved. A saved builder is code, so it runs only if trusted."""
     if "builder" not in description:
-        return _Mlp(tuple(description["hidden_sizes"]), description["activation"], description["layer_norm"])
+        return Mlp(tuple(description["hidden_sizes"]), description["activation"], description["layer_norm"])
     if network is not None:
-        return _choose(network)
+        return choose_network(network)
     if not trust:
         raise UsageError(
             "This model's network was made by its author's own code, which loading would run: "

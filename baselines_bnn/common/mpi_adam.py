@@ -25,10 +25,10 @@ class MpiAdam:
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
         self.scale_grad_by_procs = scale_grad_by_procs
         self.comm = mpi.or_world(comm)
-        self._flat = FlatView(self.var_list)
-        self.m, self.v = (tf.Variable(np.zeros(self._flat.size, np.float32)) for _ in range(2))
+        self.flat = FlatView(self.var_list)
+        self.m, self.v = (tf.Variable(np.zeros(self.flat.size, np.float32)) for _ in range(2))
         self.t = tf.Variable(0, dtype=tf.int64)
-        self._compiled_apply = Compiled(self._apply)
+        self._compiled_apply = Compiled(self.apply)
 
     def update(self, localg: np.ndarray, stepsize: float) -> None:
         """One step along the mean of the ranks' flat gradients. Every rank must call this."""
@@ -37,7 +37,7 @@ class MpiAdam:
         combine = mpi.average if self.scale_grad_by_procs else mpi.total
         self._compiled_apply(combine(self.comm, np.asarray(localg, np.float32)), np.asarray(stepsize, np.float32))
 
-    def _apply(self, gradient: tf.Tensor, stepsize: Any) -> None:
+    def apply(self, gradient: tf.Tensor, stepsize: Any) -> None:
         """The step itself, for a gradient that is already averaged. The compiled loops trace it."""
         t = tf.cast(self.t.assign_add(1), tf.float64)
         correction = tf.cast(tf.sqrt(1 - self.beta2**t) / (1 - self.beta1**t), tf.float32)
@@ -48,10 +48,10 @@ class MpiAdam:
             variable.assign_sub(piece)
 
     def getflat(self) -> np.ndarray:
-        return self._flat.get()
+        return self.flat.get()
 
     def setfromflat(self, theta: np.ndarray) -> None:
-        self._flat.set(theta)
+        self.flat.set(theta)
 
     def sync(self) -> None:
         """Give every rank the variables of rank 0."""

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from baselines_bnn.base import mpi
-
-_MIN_VARIANCE = 1e-2
+from baselines_bnn.nn.normalizer import MIN_VARIANCE
 
 
 class RunningMeanStd:
@@ -32,4 +31,4 @@ class RunningMeanStd:
         self.count = float(state["count"])
         mean = self._sum / self.count
         self.mean = mean.astype(np.float32)
-        self.std = np.sqrt(np.maximum(self._sumsq / self.count - mean**2, _MIN_VARIANCE)).astype(np.float32)
+        self.std = np.sqrt(np.maximum(self._sumsq / self.count - mean**2, MIN_VARIANCE)).astype(np.float32)

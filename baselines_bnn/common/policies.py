@@ -14,6 +14,7 @@ from baselines_bnn.bnn.critic import build_value_function
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common import models
 from baselines_bnn.common.distributions import make_pdtype
+from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
 from baselines_bnn.nn.layers import Network
 from baselines_bnn.nn.numpy_network import NumpyNetwork
 
@@ -21,7 +22,7 @@ from baselines_bnn.nn.numpy_network import NumpyNetwork
 class PolicyWithValue(Agent):
     """An actor and a separate critic on one observation normaliser. Only the critic has dropout."""
 
-    _kind = "PPO/TRPO"
+    kind = "PPO/TRPO"
     recurrent = False
     initial_state = None
 
@@ -38,17 +39,17 @@ class PolicyWithValue(Agent):
         gaussian_fixed_var: bool = True,
     ) -> None:
         limit_tensorflow()
-        super().__init__(ob_space, ac_space, normalize_observations, (-5.0, 5.0))
+        super().__init__(ob_space, ac_space, RunningMeanStd if normalize_observations else None, (-5.0, 5.0))
         self.pdtype = make_pdtype(ac_space)
         if value_network == "shared":
             raise NotPortedError("Actor and critic cannot share layers, or dropout would reach the actor: use 'copy'.")
-        self._choice = models._choose(network)
-        self._value_choice = self._choice if value_network in (None, "copy") else models._choose(value_network)
+        self.choice = models.choose_network(network)
+        self._value_choice = self.choice if value_network in (None, "copy") else models.choose_network(value_network)
         size = self._observations.size
         shape = self.observation_space.shape if isinstance(self.observation_space, spaces.Box) else (size,)
 
         self.critic = build_value_function(size, alpha_bnn, initializer=initializer, **self._value_choice.layers(shape))
-        self._value = ValueFunction(self.critic)
+        self.value_function = ValueFunction(self.critic)
         fixed = gaussian_fixed_var and isinstance(self.action_space, spaces.Box)
         self._logstd = tf.Variable(np.zeros(self.pdtype.action_size, np.float32), name="logstd") if fixed else None
         self._actor = Network(
@@ -57,9 +58,9 @@ class PolicyWithValue(Agent):
             initializer=initializer,
             output_initializer=initializer,
             output_scale=0.01,
-            **self._choice.layers(shape),
+            **self.choice.layers(shape),
         )
-        self._actor_variables = [*self._actor.trainable.values(), *([self._logstd] if fixed else [])]
+        self.actor_variables = [*self._actor.trainable.values(), *([self._logstd] if fixed else [])]
         self._numpy_actor = NumpyNetwork(self._actor, self)
 
     def act(self, stochastic: bool, ob: Any) -> tuple[Any, float]:
@@ -69,63 +70,63 @@ class PolicyWithValue(Agent):
     def step(self, observation: Any, **extra_feed: Any) -> tuple[np.ndarray, np.ndarray, None, np.ndarray]:
         """Batches of sampled actions, values, no state, and −log p of the samples before clipping."""
         flat = np.atleast_2d(self._flatten(observation))
-        obs = self._normalize(flat)
-        self._refresh_actor()
-        actions = self._choose(flat, self._noise(self._rng, len(obs)))
-        neglogp = -self.pdtype.logp(self._params(tf.constant(obs)), tf.cast(actions, self.pdtype.dtype)).numpy()
-        return self._decode(actions), self._posterior(flat).mean, None, neglogp
+        obs = self.normalize(flat)
+        self.refresh_actor()
+        actions = self.choose_action(flat, self.draw_noise(self._rng, len(obs)))
+        neglogp = -self.pdtype.logp(self.pd_params(tf.constant(obs)), tf.cast(actions, self.pdtype.dtype)).numpy()
+        return self.decode_action(actions), self.flat_posterior(flat).mean, None, neglogp
 
     def value(self, ob: Any, *args: Any, **kwargs: Any) -> np.ndarray:
         return self.posterior(ob).mean
 
     def get_trainable_variables(self) -> list[tf.Variable]:
-        return [*self._actor_variables, *self.critic.trainable_variables]
+        return [*self.actor_variables, *self.critic.trainable_variables]
 
     get_variables = get_trainable_variables
 
     def get_initial_state(self) -> list[Any]:
         return []
 
-    def _params(self, obs: tf.Tensor) -> tf.Tensor:
+    def pd_params(self, obs: tf.Tensor) -> tf.Tensor:
         """[B, param_size], the action distribution at normalised observations."""
         outputs = self._actor(obs)
         if self._logstd is None:
             return outputs
         return tf.concat([outputs, tf.zeros_like(outputs) + self._logstd], axis=-1)
 
-    def _noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def draw_noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
         noise = self.pdtype.noise(rng, count)
         return noise if self._logstd is None else noise * np.exp(self._logstd.numpy())
 
-    def _choose(self, flat: np.ndarray, noise: Any) -> np.ndarray:
+    def choose_action(self, flat: np.ndarray, noise: Any) -> np.ndarray:
         """Flat, unclipped actions from flat observations and `_noise`. This runs at every environment step."""
         outputs = self._numpy_actor(flat)
         return self.pdtype.choose(outputs, noise) if self._logstd is None else outputs + noise
 
-    def _act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
-        noise = self._noise(rng, flat.size // flat.shape[-1]).reshape(*flat.shape[:-1], -1) if rng else 0
-        return self._decode(self._choose(flat, noise))
+    def act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
+        noise = self.draw_noise(rng, flat.size // flat.shape[-1]).reshape(*flat.shape[:-1], -1) if rng else 0
+        return self.decode_action(self.choose_action(flat, noise))
 
     def _critic_action(self, flat: np.ndarray, action: Any) -> None:
         if action is not None:
             raise UsageError("The critic of PPO and TRPO values states, so its posterior takes no action.")
 
-    def _action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, None]:
-        return self.pdtype.mode(self._params(obs)), None
+    def action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, None]:
+        return self.pdtype.mode(self.pd_params(obs)), None
 
     def _architecture(self) -> dict[str, Any]:
         return {
-            "network": self._choice.describe(),
+            "network": self.choice.describe(),
             "value_network": self._value_choice.describe(),
             "gaussian_fixed_var": self._logstd is not None,
         }
 
-    def _get_state(self) -> dict[str, Any]:
+    def get_state(self) -> dict[str, Any]:
         logstd = {} if self._logstd is None else {"logstd": self._logstd.numpy()}
-        return {**super()._get_state(), "actor": self._actor.get_state() | logstd}
+        return {**super().get_state(), "actor": self._actor.get_state() | logstd}
 
-    def _set_state(self, state: dict[str, Any]) -> None:
-        super()._set_state(state)
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
         self._actor.set_state(state["actor"])
         if self._logstd is not None:
             self._logstd.assign(state["actor"]["logstd"])

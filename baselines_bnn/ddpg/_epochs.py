@@ -47,7 +47,7 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles) -> None:
 
 def _rollout(agent: DDPG, runner: Any, cycles: Cycles) -> dict[str, np.ndarray]:
     if not agent.param_noise:  # otherwise the perturbed actor acts, and that lasts an episode
-        agent._refresh_actor()
+        agent.refresh_actor()
     if runner.copies > 1:  # the copies' episodes do not end together, and they share one perturbed actor
         agent.reset()
     steps = []
@@ -70,7 +70,7 @@ def _rollout(agent: DDPG, runner: Any, cycles: Cycles) -> dict[str, np.ndarray]:
 def _preview(agent: DDPG, fresh: dict[str, np.ndarray]) -> np.ndarray:
     """The critic on transitions that it has not been fitted to."""
     batch = agent._transitions(fresh | {"rewards": fresh["rewards"] * agent.reward_scale}, len(fresh["rewards"]))
-    return agent._update.preview(batch, agent._value.masks, agent._target_masks).numpy()
+    return agent._update.preview(batch, agent.value_function.masks, agent._target_masks).numpy()
 
 
 def _train(agent: DDPG, cycles: Cycles, env_steps: int) -> tuple[np.ndarray, list[float]]:
@@ -102,7 +102,7 @@ def _row(
     actions_mean, actions_std, _ = mpi_moments(actions.ravel(), comm=comm)
     row = {
         **dict(zip(own, mpi.average(comm, np.array(list(own.values()))).tolist(), strict=True)),
-        **agent._value.assess(preview[:-2], preview[-2], comm),
+        **agent.value_function.assess(preview[:-2], preview[-2], comm),
         "rollout/return": mean_or_nan(returns),
         "rollout/return_std": float(np.std(returns or np.nan)),
         "rollout/return_history": mean_or_nan(training.rewbuffer),

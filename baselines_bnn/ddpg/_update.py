@@ -41,18 +41,18 @@ class _Inputs(NamedTuple):
 
 class DDPGUpdate:
     def __init__(self, agent: "DDPG", comm: Any) -> None:
-        self._agent, self._critic, self._scale = agent, agent._value.critic, agent._value.scale
-        self.target_actor, target_critic = agent.actor._unbuilt_copy(), agent.critic._unbuilt_copy()
-        self.target_critic = target_critic._build(agent._input_shape, agent.actor.nb_actions)
+        self._agent, self._critic, self._scale = agent, agent.value_function.critic, agent.value_function.scale
+        self.target_actor, target_critic = agent.actor.unbuilt_copy(), agent.critic.unbuilt_copy()
+        self.target_critic = target_critic.build(agent.input_shape, agent.actor.nb_actions)
         self._pairs = {
-            "actor": (agent.actor._build(agent._input_shape), self.target_actor._build(agent._input_shape)),
-            "critic": (self._critic._network, self.target_critic._network),
+            "actor": (agent.actor.build(agent.input_shape), self.target_actor.build(agent.input_shape)),
+            "critic": (self._critic.network, self.target_critic.network),
         }
         for online, target in self._pairs.values():
             target.set_state(online.get_state())
         self.actor_optimizer = MpiAdam(agent.actor.trainable_vars, comm=comm)
         self.critic_optimizer = MpiAdam(agent.critic.trainable_vars, comm=comm)
-        size = self.actor_optimizer._flat.size + self.critic_optimizer._flat.size
+        size = self.actor_optimizer.flat.size + self.critic_optimizer.flat.size
         rescaling = [Stage(self._target_totals, self._rescale, 3)] if agent.normalize_returns else []
         stages = [*rescaling, Stage(self._gradients, self._apply, size, 2)]
         self._ranks = comm.size
@@ -71,9 +71,9 @@ class DDPGUpdate:
         """[B], r + γ · Q′(s′, μ′(s′)) in units of return."""
         agent, action = self._agent, self.target_actor(batch.obs1)
         if agent.target_q == "unmasked":
-            following = self.target_critic._network(batch.obs1, action)[:, 0]
+            following = self.target_critic.network(batch.obs1, action)[:, 0]
         else:
-            passes = self.target_critic._passes_in_either_form(batch.obs1, masks, action)
+            passes = self.target_critic.passes_in_either_form(batch.obs1, masks, action)
             following = acting_value(passes, -agent.target_pessimism if agent.target_q == "lower" else 0.0)
         return batch.rewards + agent.gamma * (1 - batch.terminals1) * self._scale.denormalize(following)
 
@@ -90,7 +90,7 @@ class DDPGUpdate:
         """Both come from the same weights and the same minibatch."""
         agent, batch = self._agent, _at(inputs.batches, step)
         targets = self._within_range(self._scale.normalize(self._targets(batch, inputs.masks.target.at(step))))
-        critic_loss, critic_gradients = self._critic._loss_and_gradients(
+        critic_loss, critic_gradients = self._critic.loss_and_gradients(
             batch.obs0, targets, inputs.masks.critic.at(step), batch.actions, inputs.l2
         )
         with tf.GradientTape() as tape:
@@ -110,7 +110,7 @@ class DDPGUpdate:
         risk = self._critic.alpha_bnn.risk if self._critic.alpha_bnn else 0.0
         with tf.GradientTape() as tape:
             tape.watch(action)
-            value = acting_value(self._critic._passes(obs, masks, action), risk, picks)
+            value = acting_value(self._critic.forward(obs, masks, action), risk, picks)
             loss = -tf.reduce_mean(self._scale.denormalize(self._within_range(value)))
         return loss, tape.gradient(loss, action)
 
@@ -119,9 +119,9 @@ class DDPGUpdate:
         return outputs if (low, high) == (-np.inf, np.inf) else tf.clip_by_value(outputs, low, high)
 
     def _apply(self, inputs: _Inputs, gradient: tf.Tensor) -> None:
-        split = self.actor_optimizer._flat.size
-        self.actor_optimizer._apply(gradient[:split], self._agent.actor_lr)
-        self.critic_optimizer._apply(gradient[split:], self._agent.critic_lr)
+        split = self.actor_optimizer.flat.size
+        self.actor_optimizer.apply(gradient[:split], self._agent.actor_lr)
+        self.critic_optimizer.apply(gradient[split:], self._agent.critic_lr)
         if self._moving_targets:
             self._move_targets()
 
@@ -135,7 +135,7 @@ class DDPGUpdate:
         """[K + 2, B] for new transitions: the passes at the action taken, the targets, and Q at the actor's action."""
         obs = tf.concat([batch.obs0, batch.obs0], axis=0)
         actions = tf.concat([batch.actions, self._agent.actor(batch.obs0)], axis=0)
-        passes = self._scale.denormalize(self._critic._passes_in_either_form(obs, masks, actions))
+        passes = self._scale.denormalize(self._critic.passes_in_either_form(obs, masks, actions))
         taken, preferred = tf.split(passes, 2, axis=1)
         return tf.concat([taken, [self._targets(batch, target_masks), tf.reduce_mean(preferred, axis=0)]], axis=0)
 

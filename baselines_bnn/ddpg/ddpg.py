@@ -85,11 +85,11 @@ def learn(
     limits = Limits(iters=nb_epochs or 500) if total_timesteps is None else Limits(total_timesteps)
 
     ob_size, nb_actions = (flatdim(as_gymnasium_space(space)) for space in (env.observation_space, env.action_space))
-    choice = models._choose(network, **network_kwargs)
+    choice = models.choose_network(network, **network_kwargs)
     actor = Actor(nb_actions, network=choice, initializer=initializer)
     critic = Critic(network=choice, initializer=initializer, action_layer=action_layer, alpha_bnn=alpha_bnn)
     memory = Memory(memory_limit, (nb_actions,), (ob_size,))
-    param_noise, action_noise = noise._parse(noise_type, nb_actions)
+    param_noise, action_noise = noise.parse_noise_type(noise_type, nb_actions)
     agent = DDPG(
         actor, critic, memory, (ob_size,), (nb_actions,), param_noise, action_noise, gamma, tau,
         normalize_returns, popart, normalize_observations, batch_size,

@@ -13,6 +13,7 @@ from baselines_bnn.base.errors import TrainingError, UsageError
 from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
 from baselines_bnn.ddpg._update import DDPGUpdate, MaskSets, Transitions
 from baselines_bnn.ddpg.memory import Memory
 from baselines_bnn.ddpg.models import Actor, Critic
@@ -26,7 +27,7 @@ __all__ = ["DDPG"]
 class DDPG(Agent):
     """`step` and the replay buffer have actions in [−1, 1], as in baselines; `predict` has the environment's."""
 
-    _kind = "DDPG"
+    kind = "DDPG"
     initial_state = None
 
     def __init__(
@@ -66,7 +67,7 @@ class DDPG(Agent):
             raise UsageError(f"target_q={target_q!r} needs the α-BNN critic.")
         ob_space = spaces.Box(-np.inf, np.inf, observation_shape) if observation_space is None else observation_space
         ac_space = spaces.Box(-1.0, 1.0, action_shape) if action_space is None else action_space
-        super().__init__(ob_space, ac_space, normalize_observations, observation_range)
+        super().__init__(ob_space, ac_space, RunningMeanStd if normalize_observations else None, observation_range)
         self._centre, self._half_range = _centre_and_half_range(self.action_space)
         self._unit_range = not self._centre.any() and (self._half_range == 1).all()
         self.actor, self.critic, self.memory = actor, critic, memory
@@ -80,16 +81,16 @@ class DDPG(Agent):
             critic_lr,
             clip_norm,
         )
-        self.reward_scale = self._reward_scale = reward_scale
+        self.reward_scale = reward_scale
         self.target_q, self.target_pessimism = target_q, target_pessimism
         self._comm = comm
         if self.ob_rms:
             self.ob_rms.comm = comm
 
         is_box = isinstance(self.observation_space, spaces.Box)
-        self._input_shape = self.observation_space.shape if is_box else (self._observations.size,)
-        self._actor = actor._build(self._input_shape)
-        self._value = ValueFunction(critic._build(self._input_shape, actor.nb_actions))
+        self.input_shape = self.observation_space.shape if is_box else (self._observations.size,)
+        self._actor = actor.build(self.input_shape)
+        self.value_function = ValueFunction(critic.build(self.input_shape, actor.nb_actions))
         self._numpy_actor = NumpyNetwork(self._actor, self)
         self._perturbed, self._probe = (NumpyNetwork(self._actor, self) if param_noise else None for _ in range(2))
         self._reference: dict[str, np.ndarray] | None = None
@@ -99,17 +100,17 @@ class DDPG(Agent):
     def initialize(self, sess: Any = None) -> None:
         """Give all ranks the weights of rank 0, and start the optimisers and the target networks from them."""
         self._comm = mpi.or_world(self._comm)
-        self._set_state(self._comm.bcast(self._get_state()))
+        self.set_state(self._comm.bcast(self.get_state()))
         self._learner = DDPGUpdate(self, self._comm)
 
     def step(self, obs: Any, apply_noise: bool = True, compute_Q: bool = True) -> tuple[Any, Any, None, None]:
         """Actions [B, m] in [−1, 1], and Q [B, 1] at the noise-free ones."""
         x = np.atleast_2d(self._flatten(obs))
-        self._refresh_actor()
+        self.refresh_actor()
         if self._perturbed and not self._perturbed.get_state():
             self._perturb(self._perturbed)
         noise_free = self._noise_free(x)
-        q = self._value.passes(self._normalize(x), noise_free).mean(axis=0)[:, None] if compute_Q else None
+        q = self.value_function.passes(self.normalize(x), noise_free).mean(axis=0)[:, None] if compute_Q else None
         return self._explore(x) if apply_noise else np.clip(noise_free, *self.action_range), q, None, None
 
     def store_transition(self, obs0: Any, action: Any, reward: Any, obs1: Any, terminal1: Any) -> None:
@@ -130,7 +131,7 @@ class DDPG(Agent):
         if self.param_noise is None or self._probe is None:
             return 0.0
         x = self._sample(self.batch_size)["obs0"]
-        self._refresh_actor()
+        self.refresh_actor()
         self._perturb(self._probe)
         local = np.sqrt(np.mean(np.square(np.tanh(self._probe(x)) - self._noise_free(x))))
         distance = float(mpi.average(mpi.or_world(self._comm), np.array([local]))[0])
@@ -142,7 +143,7 @@ class DDPG(Agent):
         if self.action_noise:
             self.action_noise.reset()
         if self._perturbed:
-            self._refresh_actor()
+            self.refresh_actor()
             self._perturb(self._perturbed)
 
     def get_stats(self) -> dict[str, float]:
@@ -150,10 +151,10 @@ class DDPG(Agent):
         if self._reference is None:
             self._reference = self._sample(self.batch_size)
         x = self._reference["obs0"]
-        self._refresh_actor()
+        self.refresh_actor()
         outputs = {
-            "Q": self._value.passes(self._normalize(x), self._reference["actions"]).mean(axis=0),
-            "actor_Q": self._value.passes(self._normalize(x), self._noise_free(x)).mean(axis=0),
+            "Q": self.value_function.passes(self.normalize(x), self._reference["actions"]).mean(axis=0),
+            "actor_Q": self.value_function.passes(self.normalize(x), self._noise_free(x)).mean(axis=0),
             "action": self._noise_free(x),
             **({"perturbed_action": np.tanh(self._perturbed(x))} if self._perturbed else {}),
         }
@@ -163,7 +164,7 @@ class DDPG(Agent):
         if self.ob_rms:
             stats |= {"obs_rms_mean": self.ob_rms.mean.mean(), "obs_rms_std": self.ob_rms.std.mean()}
         if self.normalize_returns:
-            stats |= dict(zip(("ret_rms_mean", "ret_rms_std"), self._value.scale.moments(), strict=True))
+            stats |= dict(zip(("ret_rms_mean", "ret_rms_std"), self.value_function.scale.moments(), strict=True))
         return {name: float(value) for name, value in stats.items()} | (
             self.param_noise.get_stats() if self.param_noise else {}
         )
@@ -183,15 +184,15 @@ class DDPG(Agent):
         return action
 
     def _to_env(self, action: np.ndarray) -> Any:
-        return self._decode(action if self._unit_range else action * self._half_range + self._centre)
+        return self.decode_action(action if self._unit_range else action * self._half_range + self._centre)
 
-    def _act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
+    def act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
         return self._to_env(self._noise_free(flat))
 
     def _perturb(self, copy: NumpyNetwork) -> None:
         assert self.param_noise
         weights, stddev = dict(self._numpy_actor.get_state()), np.float32(self.param_noise.current_stddev)
-        for name in self.actor._perturbable():
+        for name in self.actor.perturbable():
             weights[name] = weights[name] + stddev * self._streams.actions.standard_normal(
                 weights[name].shape, np.float32
             )
@@ -199,13 +200,13 @@ class DDPG(Agent):
 
     def _critic_action(self, flat: np.ndarray, action: Any) -> np.ndarray:
         if action is None:
-            self._refresh_actor()
+            self.refresh_actor()
             return self._noise_free(flat)
         if np.size(action) != len(flat) * self.actor.nb_actions or not np.isfinite(action).all():
             raise UsageError(f"Expected {len(flat)} finite action(s) of shape {self.action_space.shape}.")
         return (np.reshape(action, (len(flat), -1)) - self._centre) / np.where(self._half_range, self._half_range, 1)
 
-    def _action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         action = self.actor(obs)
         return action * self._half_range + self._centre, action
 
@@ -224,13 +225,13 @@ class DDPG(Agent):
             self.memory.rng = streams.batches
         if isinstance(self.action_noise, ActionNoise):
             self.action_noise.rng = streams.actions
-        draw = self._value.critic.draw_masks
+        draw = self.value_function.critic.draw_masks
         self._actor_masks = draw(streams.masks)
         self._target_masks = Masks() if self.target_q == "unmasked" else draw(streams.masks)
 
     def _store(self, obs0: np.ndarray, action: Any, reward: Any, obs1: np.ndarray, terminal1: Any) -> None:
-        self.memory._extend(len(obs0), obs0, action, np.multiply(reward, self.reward_scale), obs1, terminal1)
-        self._remember(obs0)
+        self.memory.extend(len(obs0), obs0, action, np.multiply(reward, self.reward_scale), obs1, terminal1)
+        self.remember(obs0)
         if self.ob_rms:
             self.ob_rms.update(obs0)
 
@@ -240,17 +241,17 @@ class DDPG(Agent):
         return {name: values.reshape(count, -1) for name, values in self.memory.sample(count).items()}
 
     def _transitions(self, raw: dict[str, np.ndarray], *leading: int) -> Transitions:
-        obs0, obs1 = (self._normalize(raw[name]).reshape(*leading, -1) for name in ("obs0", "obs1"))
+        obs0, obs1 = (self.normalize(raw[name]).reshape(*leading, -1) for name in ("obs0", "obs1"))
         rewards, terminals = (raw[name].astype(np.float32).reshape(leading) for name in ("rewards", "terminals1"))
         return Transitions(obs0, raw["actions"].astype(np.float32).reshape(*leading, -1), rewards, obs1, terminals)
 
     def _train(self, steps: int, move_targets: bool = True) -> np.ndarray:
         """[steps, 2] losses of that many gradient steps."""
-        rng, value = self._streams.masks, self._value
+        rng, value = self._streams.masks, self.value_function
         batches = self._transitions(self._sample(steps * self.batch_size), steps, self.batch_size)
         current = (value.masks, self._actor_masks, self._target_masks)
         masks = MaskSets(*(value.training_masks(rng, steps, one) if one.keep else one for one in current))
-        picks = value.critic._draw_picks(rng, (steps, self.batch_size))
+        picks = value.critic.draw_picks(rng, (steps, self.batch_size))
         losses = self._update(batches, masks, picks, self._l2(), move_targets)
         if not np.isfinite(losses).all():
             raise TrainingError("Training diverged: DDPG's losses are no longer finite. Try smaller learning rates.")
@@ -260,23 +261,23 @@ class DDPG(Agent):
         return self.critic_l2_reg
 
     def _next_masks(self) -> None:
-        current = (self._value.masks, self._actor_masks, self._target_masks)
-        following = (self._value.next_masks(self._streams.masks, one) if one.keep else one for one in current)
-        self._value.masks, self._actor_masks, self._target_masks = following
+        current = (self.value_function.masks, self._actor_masks, self._target_masks)
+        following = (self.value_function.next_masks(self._streams.masks, one) if one.keep else one for one in current)
+        self.value_function.masks, self._actor_masks, self._target_masks = following
 
     # Saving.
 
     def _architecture(self) -> dict[str, Any]:
         return {
-            "network": self.actor._choice.describe(),
-            "critic_network": self.critic._choice.describe(),
+            "network": self.actor.choice.describe(),
+            "critic_network": self.critic.choice.describe(),
             "action_layer": self.critic.action_layer,
             "observation_range": list(self.observation_range),
             "reward_scale": self.reward_scale,
         }
 
     @staticmethod
-    def _from_architecture(
+    def from_architecture(
         ob_space: Any,
         ac_space: Any,
         *,
@@ -291,11 +292,11 @@ class DDPG(Agent):
         no_memory: Any = None
         return DDPG(actor, critic, no_memory, (), (), observation_space=ob_space, action_space=ac_space, **keywords)
 
-    def _get_state(self) -> dict[str, Any]:
-        return {**super()._get_state(), "actor": self._actor.get_state()}
+    def get_state(self) -> dict[str, Any]:
+        return {**super().get_state(), "actor": self._actor.get_state()}
 
-    def _set_state(self, state: dict[str, Any]) -> None:
-        super()._set_state(state)
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
         self._actor.set_state(state["actor"])
 
     def _get_exploration_state(self) -> dict[str, Any]:
@@ -309,7 +310,9 @@ class DDPG(Agent):
 
     def _set_exploration_state(self, state: dict[str, Any]) -> None:
         sets = (state["masks"][name] for name in ("actor", "target"))
-        self._actor_masks, self._target_masks = (self._value.critic.given_masks(s) if s else Masks() for s in sets)
+        self._actor_masks, self._target_masks = (
+            self.value_function.critic.given_masks(s) if s else Masks() for s in sets
+        )
         if self.param_noise and self._perturbed:
             self.param_noise.current_stddev = state["param_noise_stddev"]
             self._perturbed.set_state(state["perturbed_actor"])

@@ -11,11 +11,11 @@ __all__ = ["mujoco", "paper"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Settings(RunSettings):
+class Settings(RunSettings):
     algorithm: ClassVar[str] = "ddpg"
     iteration_name: ClassVar[str] = "epoch"
     _paper: ClassVar[dict[str, dict[str, Any]]] = {"": {"keep_prob": 0.99}}
-    _alpha_only: ClassVar[tuple[str, ...]] = (*ALPHA_FLAGS, "target_q", "target_pessimism")
+    alpha_only: ClassVar[tuple[str, ...]] = (*ALPHA_FLAGS, "target_q", "target_pessimism")
 
     num_timesteps: int = setting(1_000_000, "environment steps over all ranks")
     initializer: str = setting("glorot", "of the hidden weights")
@@ -44,7 +44,7 @@ class _Settings(RunSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        noise._parse(self.noise_type, 1)
+        noise.parse_noise_type(self.noise_type, 1)
 
     @property
     def steps_per_iteration(self) -> int:
@@ -82,7 +82,7 @@ class _Settings(RunSettings):
 
 def paper(task: str, **changes: Any) -> dict[str, Any]:
     """What run_ddpg.py runs on `task`. `changes` are that script's flags, such as critic="l2"."""
-    return _Settings(env=task, **changes).resolved().learn_keywords()
+    return Settings(env=task, **changes).resolved().learn_keywords()
 
 
 def mujoco() -> dict[str, Any]:

@@ -27,9 +27,9 @@ class RingBuffer:
         return self.data.take((self.start + np.asarray(idxs)) % self.maxlen, axis=0)
 
     def append(self, v: Any) -> None:
-        self._extend(np.asarray(v)[None])
+        self.extend(np.asarray(v)[None])
 
-    def _extend(self, items: np.ndarray) -> None:
+    def extend(self, items: np.ndarray) -> None:
         items = items[-self.maxlen :]
         self.data[(self.start + self.length + np.arange(len(items))) % self.maxlen] = items
         overflow = max(self.length + len(items) - self.maxlen, 0)
@@ -59,7 +59,7 @@ class Memory:
 
     def append(self, obs0: Any, action: Any, reward: Any, obs1: Any, terminal1: Any, training: bool = True) -> None:
         if training:
-            self._extend(1, obs0, action, reward, obs1, terminal1)
+            self.extend(1, obs0, action, reward, obs1, terminal1)
 
     def sample(self, batch_size: int) -> dict[str, np.ndarray]:
         if not self.nb_entries:
@@ -68,8 +68,8 @@ class Memory:
         columns = zip(self._shapes.items(), np.split(rows, self._ends[:-1], axis=1), strict=True)
         return {name: array_min2d(values.reshape(batch_size, *shape)) for (name, shape), values in columns}
 
-    def _extend(self, count: int, *columns: Any) -> None:
-        self._rows._extend(np.concatenate([np.reshape(column, (count, -1)) for column in columns], axis=1))
+    def extend(self, count: int, *columns: Any) -> None:
+        self._rows.extend(np.concatenate([np.reshape(column, (count, -1)) for column in columns], axis=1))
 
     def get_state(self) -> dict[str, Any]:
         return {"rows": self._rows.data[: self.nb_entries], "start": self._rows.start}
@@ -77,4 +77,4 @@ class Memory:
     def set_state(self, state: dict[str, Any]) -> None:
         self._rows.start = self._rows.length = 0
         for rows in (state["rows"][state["start"] :], state["rows"][: state["start"]]):
-            self._rows._extend(rows)
+            self._rows.extend(rows)

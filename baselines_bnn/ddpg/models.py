@@ -14,36 +14,36 @@ from baselines_bnn.nn.layers import Network
 
 
 class Model:
-    _network: Network | None = None
+    network: Network | None = None
 
     def __init__(
         self, name: str, network: Any = "mlp", *, initializer: str = "orthogonal", **network_kwargs: Any
     ) -> None:
         limit_tensorflow()
         self.name, self._initializer = name, initializer
-        self._choice = models._choose(network, **network_kwargs)
+        self.choice = models.choose_network(network, **network_kwargs)
 
     @property
     def vars(self) -> list[tf.Variable]:
-        return list(self._network.variables.values()) if self._network else []
+        return list(self.network.variables.values()) if self.network else []
 
     @property
     def trainable_vars(self) -> list[tf.Variable]:
-        return list(self._network.trainable.values()) if self._network else []
+        return list(self.network.trainable.values()) if self.network else []
 
     @property
     def perturbable_vars(self) -> list[tf.Variable]:
-        return list(self._perturbable().values())
+        return list(self.perturbable().values())
 
-    def _perturbable(self) -> dict[str, tf.Variable]:
+    def perturbable(self) -> dict[str, tf.Variable]:
         """All but the layer norms', ours or Keras's."""
-        trainable = self._network.trainable if self._network else {}
+        trainable = self.network.trainable if self.network else {}
         norms = ("gain", "shift", "gamma", "beta")
         return {name: v for name, v in trainable.items() if not v.name.rpartition("/")[2].startswith(norms)}
 
-    def _unbuilt_copy(self) -> Self:
+    def unbuilt_copy(self) -> Self:
         twin = copy.copy(self)
-        twin._network = None
+        twin.network = None
         return twin
 
 
@@ -55,13 +55,13 @@ class Actor(Model):
         self.nb_actions = nb_actions
 
     def __call__(self, obs: tf.Tensor, reuse: bool = False) -> tf.Tensor:
-        return tf.tanh(self._build(tuple(obs.shape[1:]))(_rows(obs)))
+        return tf.tanh(self.build(tuple(obs.shape[1:]))(_rows(obs)))
 
-    def _build(self, shape: tuple[int, ...]) -> Network:
-        if self._network is None:
+    def build(self, shape: tuple[int, ...]) -> Network:
+        if self.network is None:
             initializers: dict[str, Any] = {"initializer": self._initializer, "output_initializer": "small_uniform"}
-            self._network = Network(int(np.prod(shape)), self.nb_actions, **initializers, **self._choice.layers(shape))
-        return self._network
+            self.network = Network(int(np.prod(shape)), self.nb_actions, **initializers, **self.choice.layers(shape))
+        return self.network
 
 
 class Critic(Model):
@@ -81,16 +81,16 @@ class Critic(Model):
 
     def __call__(self, obs: tf.Tensor, action: tf.Tensor, reuse: bool = False) -> Any:
         """[B, 1], without dropout."""
-        return self._build(tuple(obs.shape[1:]), action.shape[-1])._network(_rows(obs), _rows(action))
+        return self.build(tuple(obs.shape[1:]), action.shape[-1]).network(_rows(obs), _rows(action))
 
     @property
     def output_vars(self) -> list[tf.Variable]:
-        return list(self._network.output.variables.values()) if self._network else []
+        return list(self.network.output.variables.values()) if self.network else []
 
-    def _build(self, shape: tuple[int, ...], action_size: int) -> Any:
-        if self._network is None:
+    def build(self, shape: tuple[int, ...], action_size: int) -> Any:
+        if self.network is None:
             size = int(np.prod(shape))
-            layers = self._choice.layers(shape if self.action_layer else (size + action_size,))
+            layers = self.choice.layers(shape if self.action_layer else (size + action_size,))
             if "trunk" in layers and self.action_layer:  # the action needs a hidden layer after the user's trunk
                 layers["hidden_sizes"] = [64]
             self._critic = build_q_function(
@@ -101,7 +101,7 @@ class Critic(Model):
                 initializer=self._initializer,
                 **layers,
             )
-            self._network = self._critic._network
+            self.network = self._critic.network
         return self._critic
 
 

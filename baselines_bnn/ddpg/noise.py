@@ -68,7 +68,9 @@ class OrnsteinUhlenbeckActionNoise(ActionNoise):
         self.x_prev = np.zeros(np.shape(self.mu)) if self.x0 is None else self.x0
 
 
-def _parse(noise_type: str | None, nb_actions: int) -> tuple[AdaptiveParamNoiseSpec | None, ActionNoise | None]:
+def parse_noise_type(
+    noise_type: str | None, nb_actions: int
+) -> tuple[AdaptiveParamNoiseSpec | None, ActionNoise | None]:
     """The parameter noise and the action noise in a list such as "adaptive-param_0.2,ou_0.1"."""
     param_noise, action_noise = None, None
     action_noises = {"normal": NormalActionNoise, "ou": OrnsteinUhlenbeckActionNoise}

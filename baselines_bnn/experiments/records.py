@@ -13,7 +13,7 @@ from baselines_bnn.base.errors import SavedFileError, UsageError
 from baselines_bnn.base.files import read_json_object, write_json
 from baselines_bnn.base.log_readers import Log, progress_file, read_progress, require_numbers
 from baselines_bnn.base.storage import blame_file, check_stamp, stamp
-from baselines_bnn.bench.monitor import _training_logs, get_monitor_files
+from baselines_bnn.bench.monitor import get_monitor_files, training_logs
 from baselines_bnn.experiments.variants import run_name
 from baselines_bnn.runs import folder as run_folder
 from baselines_bnn.runs.algorithms import ALGORITHMS
@@ -90,7 +90,7 @@ def reduce_run(folder: Path) -> Record:
     path = folder / "metadata.json"
     ours = path.exists() and str(read_json_object(path).get("format")).startswith("baselines_bnn.")
     metadata = run_folder.read_metadata(folder) if ours else None
-    monitors = _training_logs(folder)
+    monitors = training_logs(folder)
     path = progress_file(folder) or folder / "progress.csv"
     progress = read_progress(path) if path.exists() else Log([], [])
     step_key = "total/steps" if "total/steps" in progress.columns else "TimestepsSoFar"

@@ -59,7 +59,7 @@ class Logger(current.Logger):
 
 def make_output_format(format: str, ev_dir: str) -> current.KVWriter:
     os.makedirs(ev_dir, exist_ok=True)
-    suffix = current._rank_suffix()
+    suffix = current.rank_suffix()
     if format in ("stdout", "log"):
         return HumanOutputFormat(sys.stdout if format == "stdout" else os.path.join(ev_dir, f"log{suffix}.txt"))
     return current.make_output_format(format, ev_dir, suffix)
@@ -68,7 +68,7 @@ def make_output_format(format: str, ev_dir: str) -> current.KVWriter:
 def configure(dir: str | None = None, format_strs: Sequence[str] | None = None) -> None:
     if format_strs is None:
         format_strs = ["log"] if launcher_rank() else ["stdout", "log", "json"]
-    folder = current._make_folder(dir)
+    folder = current.make_folder(dir)
     current.Logger.CURRENT = Logger(folder, [make_output_format(name, folder) for name in format_strs])
     log(f"Logging to {folder}")
 

@@ -33,7 +33,7 @@ class NumpyNetwork:
         if self._agent.ob_rms and self._agent.ob_rms.mean is not self._folded_mean:
             self._prepare()
         if self._trunk:
-            rows = self._features(np.atleast_2d(self._agent._normalize(flat))).numpy()
+            rows = self._features(np.atleast_2d(self._agent.normalize(flat))).numpy()
             flat = rows.reshape(*flat.shape[:-1], -1)
         inputs, hidden, last_inputs, last_matrix = self._single if flat.ndim == 1 else self._buffers(flat.shape[:-1])
         product: Any = np.ndarray.dot if flat.ndim == 1 else np.matmul  # dot is quicker, but needs a contiguous output
@@ -64,7 +64,7 @@ class NumpyNetwork:
         self._low, self._high = np.array(-np.inf), np.array(np.inf)
         if rms and not self._trunk:
             mean, std = rms.mean.astype(np.float64), rms.std.astype(np.float64)
-            self._low, self._high = (mean + bound * std for bound in self._agent._clip)
+            self._low, self._high = (mean + bound * std for bound in self._agent.ob_clip)
             kernel = self._unfolded[:-1] / std[:, None]
             self._matrices[0] = np.vstack([kernel, self._unfolded[-1] - mean @ kernel])
         self._single = self._buffers(())

@@ -10,7 +10,7 @@ __all__ = ["mujoco", "paper"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Settings(RunSettings):
+class Settings(RunSettings):
     algorithm: ClassVar[str] = "ppo"
     _paper: ClassVar[dict[str, dict[str, Any]]] = {
         "hopper": {"keep_prob": 0.95, "mc_samples": 25},
@@ -59,7 +59,7 @@ def _mlp_policy(name: str, ob_space: Any, ac_space: Any, **keywords: Any) -> Any
 
 def paper(task: str, **changes: Any) -> dict[str, Any]:
     """What run_ppo.py runs on `task`, `policy_fn` included. `changes` are that script's flags, such as critic="l2"."""
-    return _Settings(env=task, **changes).resolved().learn_keywords()
+    return Settings(env=task, **changes).resolved().learn_keywords()
 
 
 def mujoco() -> dict[str, Any]:

@@ -8,15 +8,14 @@ from baselines_bnn.base.errors import NotPortedError, UsageError
 from baselines_bnn.base.files import PathLike
 from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.common.console_util import fmt_row
-from baselines_bnn.common.dataset import _epoch_minibatches
 from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.envs.runners import make_runner
 from baselines_bnn.ppo1._update import LOSS_NAMES, PPOUpdate
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Limits, Supervisor, Training
-from baselines_bnn.training.on_policy import EVAL_SHARE, finish_iteration, prepare_batch
-from baselines_bnn.training.rollouts import _Collector, add_vtarg_and_adv, flatten_lists, traj_segment_generator
+from baselines_bnn.training.on_policy import EVAL_SHARE, epoch_minibatches, finish_iteration, prepare_batch
+from baselines_bnn.training.rollouts import Collector, add_vtarg_and_adv, flatten_lists, traj_segment_generator
 from baselines_bnn.training.settings import default_value_l2
 
 __all__ = ["add_vtarg_and_adv", "flatten_lists", "learn", "traj_segment_generator"]
@@ -86,7 +85,7 @@ def learn(
         pi, env, runner, limits=limits, evaluator=evaluator, window=100,
         seed=seed, load_path=load_path, comm=comm, supervisor=_supervisor,
     )  # fmt: skip
-    seg_gen = _Collector(pi, runner, horizon, training.streams, stochastic=True)
+    seg_gen = Collector(pi, runner, horizon, training.streams, stochastic=True)
     training.begin({"adam": adam})
 
     while True:
@@ -103,8 +102,8 @@ def learn(
         ob, ac, atarg = seg["ob"], seg["ac"], batch.advantages.numpy()
         tdlamret, vpredbefore = seg["tdlamret"], seg["vpred"]
 
-        minibatches = _epoch_minibatches(training.streams.batches, horizon, minibatch_size, epochs)
-        masks = pi._value.training_masks(training.streams.masks, len(minibatches))
+        minibatches = epoch_minibatches(training.streams.batches, horizon, minibatch_size, epochs)
+        masks = pi.value_function.training_masks(training.streams.masks, len(minibatches))
         clip = clip_param * cur_lrmult if anneal_clip else clip_param
         losses, meanlosses = update(batch, minibatches, masks, optim_stepsize * cur_lrmult, clip)
 

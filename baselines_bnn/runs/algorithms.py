@@ -5,4 +5,4 @@ from baselines_bnn.ppo1 import defaults as ppo
 from baselines_bnn.training.settings import RunSettings
 from baselines_bnn.trpo_mpi import defaults as trpo
 
-ALGORITHMS: dict[str, type[RunSettings]] = {"ppo": ppo._Settings, "trpo": trpo._Settings, "ddpg": ddpg._Settings}
+ALGORITHMS: dict[str, type[RunSettings]] = {"ppo": ppo.Settings, "trpo": trpo.Settings, "ddpg": ddpg.Settings}

@@ -5,9 +5,9 @@ from typing import Any
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.base.files import PathLike
 from baselines_bnn.base.storage import blame_file, load_tree, model_path
+from baselines_bnn.base.streams import GlobalStreams
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common import models
-from baselines_bnn.common.misc_util import _GlobalStreams
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.envs.spaces import build_space
@@ -20,15 +20,15 @@ def load(path: PathLike, *, trust: bool = False, network: Any = None) -> Agent:
     """
     file = model_path(path)
     saved = load_tree(file, "model")
-    with blame_file(file), _GlobalStreams().preserved():
+    with blame_file(file), GlobalStreams().preserved():
         keywords = {
-            name: models._rebuild(value, trust, network) if name.endswith("network") else value
+            name: models.rebuild_network(value, trust, network) if name.endswith("network") else value
             for name, value in saved["architecture"].items()
             if name != "layer_norm_after_dropout"  # alpha_bnn holds it
         }
-        build = {PolicyWithValue._kind: PolicyWithValue, DDPG._kind: DDPG._from_architecture}[saved["kind"]]
+        build = {PolicyWithValue.kind: PolicyWithValue, DDPG.kind: DDPG.from_architecture}[saved["kind"]]
         option = saved["alpha_bnn"] and AlphaBNN(**saved["alpha_bnn"])
         spaces = build_space(saved["observation_space"]), build_space(saved["action_space"])
         agent: Agent = build(*spaces, alpha_bnn=option, **keywords)  # type: ignore[operator]
-        agent._restore(saved)
+        agent.restore(saved)
     return agent

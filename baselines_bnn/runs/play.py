@@ -62,7 +62,7 @@ def play(run: str, options: PlayOptions) -> None:
             env.reset()
             video.render(env)  # first, because OSMesa's LLVM crashes if it is loaded after TensorFlow's
         agent = _load(path, options)
-        agent._check_spaces(path, env.observation_space, env.action_space)
+        agent.check_spaces(path, env.observation_space, env.action_space)
         first = _evaluate(agent, env, options, on_step)
     if options.video:
         print(f"Recorded {options.video}")
@@ -70,7 +70,7 @@ def play(run: str, options: PlayOptions) -> None:
         from baselines_bnn.runs.drawing import plot_episode
 
         limit = agent.spread_limit() if saved["alpha_bnn"] else None
-        plot_episode(Path(options.plot), agent._posterior(first.obs), limit)
+        plot_episode(Path(options.plot), agent.flat_posterior(first.obs), limit)
         print(f"Drew {options.plot}")
 
 

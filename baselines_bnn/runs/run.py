@@ -178,7 +178,7 @@ class _Supervisor:
             if row.get("eval/return", -math.inf) > self._best:
                 self._best = row["eval/return"]
                 notes = {"eval_return": self._best, "timesteps": training.timesteps_so_far}
-                training.agent._save(self._folder / "best.npz", **notes)
+                training.agent.save_with_notes(self._folder / "best.npz", **notes)
         stop = max(self._comm.allgather(self._signal))
         if stop or training.iters_so_far % self._options.checkpoint_interval == 0:
             self._checkpoint()
@@ -246,7 +246,7 @@ class _Supervisor:
             mpi.on_first_rank(self._comm, self._save_model)
 
     def _save_model(self) -> None:
-        self._training.agent._save(self._folder / "model.npz", timesteps=self._training.timesteps_so_far)
+        self._training.agent.save_with_notes(self._folder / "model.npz", timesteps=self._training.timesteps_so_far)
 
     def _note_signal(self, number: int, frame: Any) -> None:
         """The ranks stop together at the end of the iteration. A second Ctrl-C ends the process at once."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.base import mpi
+from baselines_bnn.base.streams import GlobalStreams
 from baselines_bnn.common.math_util import discount
-from baselines_bnn.common.misc_util import _GlobalStreams
 from baselines_bnn.envs.runners import EnvRunner
 
 ENDLESS_EPISODE_STEPS = 10_000  # where an episode is cut if its task declares no time limit
@@ -34,7 +34,7 @@ def play_episode(
 ) -> Episode:
     """One episode, noise-free unless `rng` is given."""
     limit = max_steps or getattr(getattr(runner.env, "spec", None), "max_episode_steps", None) or ENDLESS_EPISODE_STEPS
-    agent._refresh_actor()
+    agent.refresh_actor()
     runner.reset(seed)
     obs: list[np.ndarray] = []
     rewards, terminal, ended = [], False, False
@@ -42,7 +42,7 @@ def play_episode(
         if on_step:
             on_step()
         obs.append(runner.ob)
-        _, reward, terminal, ended = runner.step(agent._act_as_refreshed(runner.ob, rng))
+        _, reward, terminal, ended = runner.step(agent.act_as_refreshed(runner.ob, rng))
         rewards.append(reward)
     total = runner.take_finished()[-1][1] if ended else sum(rewards)
     return Episode(np.array(obs), np.array(rewards), total, not terminal)
@@ -72,7 +72,7 @@ class Evaluator:
             count = math.ceil(self._episodes / len(players)) * len(players)
             numbers = range(self._played, self._played + count)
             mine = numbers[players.index(comm.rank) :: len(players)] if self._runner else ()
-            with _GlobalStreams().preserved():
+            with GlobalStreams().preserved():
                 played = mpi.gather_lists(comm, [self._play(agent, seed, number) for number in mine])
             self._played += count
             self._steps += sum(len(result["values"]) for result in played)
@@ -104,7 +104,7 @@ class Evaluator:
         obtained = discount(episode.rewards, self._gamma)
         if episode.cut:
             obtained[self._gamma ** np.arange(len(obtained), 0, -1) > _UNSEEN_WEIGHT] = np.nan
-        return {"total": episode.total, "values": agent._posterior(episode.obs).mean, "obtained": obtained}
+        return {"total": episode.total, "values": agent.flat_posterior(episode.obs).mean, "obtained": obtained}
 
     def get_state(self) -> dict[str, Any]:
         return {"steps": self._steps, "played": self._played, "history": list(self._history)}

@@ -14,7 +14,7 @@ from baselines_bnn.agents.agent import Agent
 from baselines_bnn.base import mpi
 from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.common.misc_util import _GlobalStreams
+from baselines_bnn.base.streams import GlobalStreams
 from baselines_bnn.envs.tasks import task_name
 from baselines_bnn.training.evaluation import Evaluator
 
@@ -96,8 +96,8 @@ class Training:
             if not supervisor and env_id and agent.env_id and task_name(env_id) != task_name(agent.env_id):
                 self.log(f"Warning: {load_path} was trained on {agent.env_id}, and this task is {env_id}.")
         agent.env_id = env_id
-        agent._set_state(comm.bcast(agent._get_state()))
-        agent._value.masks = agent._value.critic.draw_masks(self.streams.masks)
+        agent.set_state(comm.bcast(agent.get_state()))
+        agent.value_function.masks = agent.value_function.critic.draw_masks(self.streams.masks)
         if agent.ob_rms:
             agent.ob_rms.comm = comm
         runner.reset(None if seed is None else self.streams.env_seed)
@@ -106,17 +106,17 @@ class Training:
         """Name the algorithm's parts of a checkpoint: those equal on all ranks, and each rank's own."""
         agent = self.agent
         self.shared = {
-            "agent": Part(agent._get_state, agent._set_state),
+            "agent": Part(agent.get_state, agent.set_state),
             "counters": self,
             "evaluation": self._evaluator,
             **shared,
         }
         self.own = {
-            "agent": Part(agent._get_rank_state, agent._set_rank_state),
+            "agent": Part(agent.get_rank_state, agent.set_rank_state),
             **(own or {}),
             "episode": self.runner,
             "streams": self.streams,
-            "global_streams": _GlobalStreams(),  # last, since replaying the episode may draw from them
+            "global_streams": GlobalStreams(),  # last, since replaying the episode may draw from them
         }
         if self._supervisor:
             self._supervisor.begin(self)
@@ -149,7 +149,7 @@ class Training:
 
     def end_iteration(self, row: dict[str, Any], footer: str | None = None) -> None:
         """Check that the ranks agree, evaluate if it is due, and write the row. A checkpoint may follow."""
-        state = tf.nest.flatten(self.agent._get_state())
+        state = tf.nest.flatten(self.agent.get_state())
         mpi.check_identical(self.comm, [array for array in state if isinstance(array, np.ndarray)])
         row |= self._evaluator.evaluate(
             self.agent, self.iters_so_far, self.timesteps_so_far, self._eval_seed, self.comm

@@ -30,14 +30,19 @@ def prepare_batch(pi: PolicyWithValue, seg: Segment, normalize_returns: bool, co
     """Add the segment to the normalisers, then express it in their new units."""
     if pi.ob_rms:
         pi.ob_rms.update(seg["ob"])
-    pi._remember(seg["ob"])
+    pi.remember(seg["ob"])
     if normalize_returns:
         returns = seg["tdlamret"].astype(np.float64)
         totals = mpi.total(comm, np.array([returns.sum(), returns @ returns, len(returns)]))
-        pi._value.update_scale(totals)
+        pi.value_function.update_scale(totals)
     advantages = seg["adv"] - seg["adv"].mean(dtype=np.float64)
     advantages /= advantages.std() or 1.0  # equal advantages carry no signal
-    columns = pi._normalize(seg["ob"]), seg["ac"], advantages.astype(np.float32), pi._value.to_outputs(seg["tdlamret"])
+    columns = (
+        pi.normalize(seg["ob"]),
+        seg["ac"],
+        advantages.astype(np.float32),
+        pi.value_function.to_outputs(seg["tdlamret"]),
+    )
     return Batch(*map(tf.constant, columns))
 
 
@@ -45,7 +50,7 @@ def finish_iteration(
     training: Training, pi: PolicyWithValue, seg: Segment, losses: dict[str, float]
 ) -> tuple[list[int], list[float]]:
     """Draw the next masks and write the row. Gives the lengths and returns of all ranks' new episodes."""
-    pi._value.masks = pi._value.next_masks(training.streams.masks, pi._value.masks)
+    pi.value_function.masks = pi.value_function.next_masks(training.streams.masks, pi.value_function.masks)
     lengths, returns = training.count(len(seg["rew"]), list(zip(seg["ep_lens"], seg["ep_rets"], strict=True)))
     training.end_iteration(
         {
@@ -57,7 +62,13 @@ def finish_iteration(
             "EpisodesSoFar": training.episodes_so_far,
             "TimestepsSoFar": training.timesteps_so_far,
             "TimeElapsed": training.elapsed,
-            **pi._value.assess(seg["vpasses"], seg["tdlamret"], training.comm),
+            **pi.value_function.assess(seg["vpasses"], seg["tdlamret"], training.comm),
         }
     )
     return lengths, returns
+
+
+def epoch_minibatches(rng: np.random.Generator, count: int, batch_size: int, epochs: int) -> np.ndarray:
+    """[steps, batch_size] row numbers for a compiled loop: what `iterate_once` serves, for all epochs at once."""
+    orders = rng.permuted(np.tile(np.arange(count, dtype=np.int32), (epochs, 1)), axis=1)
+    return orders[:, : count // batch_size * batch_size].reshape(-1, batch_size)

@@ -13,28 +13,28 @@ from baselines_bnn.training.loop import Streams
 Segment = dict[str, Any]
 
 
-class _Collector:
+class Collector:
     """An endless iterator of segments. Episodes run across them; the runner and the streams hold all its state."""
 
     def __init__(self, pi: PolicyWithValue, runner: Any, horizon: int, streams: Streams, stochastic: bool) -> None:
         self._pi, self._horizon, self._streams, self._stochastic = pi, int(horizon), streams, stochastic
         self._runner: EnvRunner = runner
 
-    def __iter__(self) -> "_Collector":
+    def __iter__(self) -> "Collector":
         return self
 
     def __next__(self) -> Segment:
         pi, runner, horizon = self._pi, self._runner, self._horizon
-        pi._refresh_actor()
-        noise = pi._noise(self._streams.actions, horizon) * np.float64(self._stochastic)
+        pi.refresh_actor()
+        noise = pi.draw_noise(self._streams.actions, horizon) * np.float64(self._stochastic)
         obs, actions, rewards, cuts = [], [], [], {}
         new = np.zeros(horizon + 1, np.int32)
         new[0] = runner.length == 0
         for t in range(horizon):
             obs.append(runner.ob)
-            action = pi._choose(runner.ob, noise[t])
+            action = pi.choose_action(runner.ob, noise[t])
             actions.append(action)
-            following, reward, terminal, ended = runner.step(pi._decode(action))
+            following, reward, terminal, ended = runner.step(pi.decode_action(action))
             rewards.append(reward)
             if ended:
                 if not terminal:
@@ -60,7 +60,7 @@ def traj_segment_generator(pi: PolicyWithValue, env: Any, horizon: int, stochast
     """Segments with baselines' keys. Observations and actions are flat, and actions are not yet clipped."""
     runner = make_runner(env, bootstrap_time_limits=True, several_copies=False)
     runner.reset()
-    yield from _Collector(pi, runner, horizon, Streams(), stochastic)
+    yield from Collector(pi, runner, horizon, Streams(), stochastic)
 
 
 def _add_values(
@@ -73,8 +73,8 @@ def _add_values(
 ) -> None:
     """Evaluate the critic, once for the whole segment. cuts: step -> the last observation before a time limit."""
     horizon = len(seg["ob"])
-    passes = pi._value.passes(pi._normalize(np.vstack([seg["ob"], next_ob, *cuts.values()])))
-    picks = pi.critic._draw_picks(rng, passes.shape[1:])
+    passes = pi.value_function.passes(pi.normalize(np.vstack([seg["ob"], next_ob, *cuts.values()])))
+    picks = pi.critic.draw_picks(rng, passes.shape[1:])
 
     def values(risk: float) -> Segment:
         flat = acting_value(passes, risk, picks).numpy()

@@ -74,7 +74,7 @@ class RunSettings(CriticSettings):
     algorithm: ClassVar[str]
     iteration_name: ClassVar[str] = "update"
     _paper: ClassVar[dict[str, dict[str, Any]]]  # task -> fields of AlphaBNN; "" is any other task
-    _alpha_only: ClassVar[tuple[str, ...]] = tuple(ALPHA_FLAGS)
+    alpha_only: ClassVar[tuple[str, ...]] = tuple(ALPHA_FLAGS)
 
     env: str = setting("", "the task: Walker2d, Walker2d-v5, or module:Id to import a module first")
     seed: int = setting(0, "decides every random stream, with the rank")
@@ -101,7 +101,7 @@ class RunSettings(CriticSettings):
         """The settings that mean nothing to the chosen critic."""
         if self.critic == "alpha":
             return []
-        return [*self._alpha_only, *(["critic_l2_reg"] if self.critic == "plain" else [])]
+        return [*self.alpha_only, *(["critic_l2_reg"] if self.critic == "plain" else [])]
 
     def resolved(self) -> Self:
         """The same settings with the paper's values filled in."""

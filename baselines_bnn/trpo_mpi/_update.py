@@ -35,10 +35,10 @@ class PolicyStep:
     ) -> None:
         self._pi, self._comm = pi, comm
         self._max_kl, self._cg_iters, self._cg_damping, self._ent_coef = max_kl, cg_iters, cg_damping, ent_coef
-        self.flat = FlatView(pi._actor_variables)
+        self.flat = FlatView(pi.actor_variables)
         self._compute_gradient = Compiled(self._gradient)
         self._compute_losses = Compiled(
-            lambda batch, old_params: self._losses(pi._params(batch.obs), old_params, batch)
+            lambda batch, old_params: self._losses(pi.pd_params(batch.obs), old_params, batch)
         )
         self._compute_fisher_product = Compiled(self._fisher_product)
 
@@ -95,7 +95,7 @@ class PolicyStep:
 
     def _gradient(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         with tf.GradientTape() as tape:
-            params = self._pi._params(batch.obs)
+            params = self._pi.pd_params(batch.obs)
             losses = self._losses(params, tf.stop_gradient(params), batch)
             objective = losses[0]
         return flat_gradient(tape, objective, self.flat.variables), losses, params
@@ -104,7 +104,7 @@ class PolicyStep:
         """The Hessian of the mean KL(old ‖ new), at new = old, times `vector`."""
         with tf.GradientTape() as outer:
             with tf.GradientTape() as inner:
-                params = self._pi._params(obs)
+                params = self._pi.pd_params(obs)
                 kl = tf.reduce_mean(self._pi.pdtype.kl(tf.stop_gradient(params), params))
             slope = tf.reduce_sum(flat_gradient(inner, kl, self.flat.variables) * vector)
         return flat_gradient(outer, slope, self.flat.variables)
@@ -116,7 +116,7 @@ class ValueFit:
     def __init__(self, pi: PolicyWithValue, stepsize: float, l2: float, adam_epsilon: float, comm: Any) -> None:
         self._critic, self._stepsize, self._l2 = pi.critic, stepsize, l2
         self.adam = MpiAdam(pi.critic.trainable_variables, epsilon=adam_epsilon, comm=comm)
-        self._loop = StepLoop([Stage(self._gradient, self._apply, self.adam._flat.size, 1)], comm)
+        self._loop = StepLoop([Stage(self._gradient, self._apply, self.adam.flat.size, 1)], comm)
 
     def __call__(self, batch: Batch, minibatches: np.ndarray, masks: Masks) -> np.ndarray:
         """The loss at each step."""
@@ -125,10 +125,10 @@ class ValueFit:
     def _gradient(self, inputs: tuple[Any, ...], step: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         obs, targets, minibatches, masks = inputs
         rows = tf.gather(minibatches, step)
-        loss, gradients = self._critic._loss_and_gradients(
+        loss, gradients = self._critic.loss_and_gradients(
             tf.gather(obs, rows), tf.gather(targets, rows), masks.at(step), None, self._l2
         )
         return flatten(gradients), loss[None]
 
     def _apply(self, inputs: tuple[Any, ...], gradient: tf.Tensor) -> None:
-        self.adam._apply(gradient, self._stepsize)
+        self.adam.apply(gradient, self._stepsize)

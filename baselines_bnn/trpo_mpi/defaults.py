@@ -10,7 +10,7 @@ __all__ = ["mujoco", "paper"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Settings(RunSettings):
+class Settings(RunSettings):
     algorithm: ClassVar[str] = "trpo"
     _paper: ClassVar[dict[str, dict[str, Any]]] = {
         "hopper": {"keep_prob": 0.995, "alpha": 1.0},
@@ -49,7 +49,7 @@ class _Settings(RunSettings):
 
 def paper(task: str, **changes: Any) -> dict[str, Any]:
     """What run_trpo.py runs on `task`. `changes` are that script's flags, such as critic="l2"."""
-    return _Settings(env=task, **changes).resolved().learn_keywords()
+    return Settings(env=task, **changes).resolved().learn_keywords()
 
 
 def mujoco() -> dict[str, Any]:

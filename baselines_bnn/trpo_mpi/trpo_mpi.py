@@ -9,14 +9,13 @@ from baselines_bnn.base.files import PathLike
 from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common import models
-from baselines_bnn.common.dataset import _epoch_minibatches
 from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.envs.runners import make_runner
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Limits, Supervisor, Training
-from baselines_bnn.training.on_policy import EVAL_SHARE, finish_iteration, prepare_batch
-from baselines_bnn.training.rollouts import _Collector, add_vtarg_and_adv, flatten_lists, traj_segment_generator
+from baselines_bnn.training.on_policy import EVAL_SHARE, epoch_minibatches, finish_iteration, prepare_batch
+from baselines_bnn.training.rollouts import Collector, add_vtarg_and_adv, flatten_lists, traj_segment_generator
 from baselines_bnn.training.settings import default_value_l2
 from baselines_bnn.trpo_mpi._update import LOSS_NAMES, PolicyStep, ValueFit
 
@@ -80,7 +79,7 @@ def learn(
         pi = PolicyWithValue(
             ob_space,
             ac_space,
-            network=models._choose(network, **network_kwargs),
+            network=models.choose_network(network, **network_kwargs),
             value_network=value_network,
             alpha_bnn=alpha_bnn,  # the one change from baselines: the critic may be an α-BNN
             initializer=initializer,
@@ -99,7 +98,7 @@ def learn(
         pi, env, runner, limits=Limits(total_timesteps or 0, max_episodes, max_iters), evaluator=evaluator, window=40,
         seed=seed, load_path=load_path, comm=comm, supervisor=_supervisor,
     )  # fmt: skip
-    seg_gen = _Collector(pi, runner, horizon, training.streams, stochastic=True)
+    seg_gen = Collector(pi, runner, horizon, training.streams, stochastic=True)
     training.begin({"adam": vfadam})
 
     while True:
@@ -117,8 +116,8 @@ def learn(
 
         lossbefore, meanlosses, fullstep, stepsize = policy_step(batch, training.log)
 
-        minibatches = _epoch_minibatches(training.streams.batches, horizon, int(vf_batch_size), int(vf_iters))
-        value_fit(batch, minibatches, pi._value.training_masks(training.streams.masks, len(minibatches)))
+        minibatches = epoch_minibatches(training.streams.batches, horizon, int(vf_batch_size), int(vf_iters))
+        value_fit(batch, minibatches, pi.value_function.training_masks(training.streams.masks, len(minibatches)))
 
         row = dict(zip(loss_names, meanlosses.tolist(), strict=True))
         lens, rews = finish_iteration(training, pi, seg, row)

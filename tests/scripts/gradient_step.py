@@ -31,7 +31,7 @@ pi = PolicyWithValue(Box(-9, 9, (3,)), Box(-9, 9, (2,)), network=network, alpha_
 agent = DDPG(Actor(2, network=network), Critic(network=network, alpha_bnn=option), None, (3,), (2,), comm=comm)
 
 # The optimiser only adds up the gradients that reach it, so the weights stay the same throughout.
-MpiAdam._apply = lambda self, gradient, stepsize: self.m.assign_add(gradient)
+MpiAdam.apply = lambda self, gradient, stepsize: self.m.assign_add(gradient)
 ppo, fit = PPOUpdate(pi, 0.01, 0.5, 1e-5, comm), trpo.ValueFit(pi, 1e-3, 0.5, 1e-8, comm)
 policy_step = trpo.PolicyStep(pi, 0.01, 10, 0.1, 0.0, comm)
 

@@ -44,16 +44,16 @@ class VecNormalize(VecEnvWrapper):
         for i in np.flatnonzero(dones):
             infos[i] = {"episode": {"r": float(self._totals[i]), "l": int(self._lengths[i])}, **infos[i]}
             if "terminal_observation" in infos[i]:
-                infos[i]["terminal_observation"] = self._normalize(infos[i]["terminal_observation"])
+                infos[i]["terminal_observation"] = self.normalize(infos[i]["terminal_observation"])
             self.ret[i] = self._totals[i] = self._lengths[i] = 0
         return obs, rewards, dones, infos
 
     def _observe(self, obs: Any) -> Any:
         if self.ob_rms:
             self.ob_rms.update(obs)
-        return self._normalize(obs)
+        return self.normalize(obs)
 
-    def _normalize(self, obs: Any) -> Any:
+    def normalize(self, obs: Any) -> Any:
         if not self.ob_rms:
             return obs
         return np.clip((obs - self.ob_rms.mean) / np.sqrt(self.ob_rms.var + self.epsilon), -self.clipob, self.clipob)

@@ -68,7 +68,7 @@ class Study:
             return [other for other in self.variants[: self.variants.index(variant)] if other.runs]
         rivals = []
         for critic in list(CRITICS)[: list(CRITICS).index(variant.critic)]:
-            own = {"critic_l2_reg", *ALGORITHMS[self.algorithm]._alpha_only}
+            own = {"critic_l2_reg", *ALGORITHMS[self.algorithm].alpha_only}
             rivals += [other for other in self.of(critic) if set(variant.differences(other)) <= own]
         return rivals
 

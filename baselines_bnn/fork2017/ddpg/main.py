@@ -49,7 +49,7 @@ def run(
 
         set_global_seeds(seed)
         nb_actions = math.prod(env.action_space.shape)
-        param_noise, action_noise = noise._parse(noise_type, nb_actions)
+        param_noise, action_noise = noise.parse_noise_type(noise_type, nb_actions)
         agent = training.train(
             env=env,
             eval_env=eval_env,

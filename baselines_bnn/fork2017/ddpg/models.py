@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from baselines_bnn.bnn.option import AlphaBNN
-from baselines_bnn.common.models import _Mlp, mlp
+from baselines_bnn.common.models import Mlp, mlp
 from baselines_bnn.ddpg import models as current
 from baselines_bnn.ddpg.models import Model
 
@@ -33,7 +33,7 @@ class Critic(current.Critic):
         dropout_on_v: bool | None = None,
     ) -> None:
         option = AlphaBNN(keep_prob=keep_prob, mc_samples=mc_samples, mask_refresh="never") if dropout_on_v else None
-        network = _Mlp(tuple(hidden_layers), "relu", layer_norm)
+        network = Mlp(tuple(hidden_layers), "relu", layer_norm)
         super().__init__(name, network, alpha_bnn=option, action_layer=merge_layer, initializer="glorot")
         self._mask_seed = np.random.randint(2**31)
 
