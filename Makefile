@@ -2,7 +2,7 @@
 PYTHON ?= python3
 RANKS ?= 8
 
-.PHONY: setup train test lint
+.PHONY: setup train test quick lint
 
 setup: .venv/installed
 
@@ -12,10 +12,14 @@ train: setup
 test: setup
 	.venv/bin/python -m pytest -n 2 $(ARGS)
 
+quick: lint
+	.venv/bin/python -m pytest -n 2 -m "not training" $(ARGS)
+
 lint: setup
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports
 
 .venv/installed: requirements.txt setup.py
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

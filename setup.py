@@ -6,7 +6,7 @@ from setuptools import find_packages, setup
 
 setup(
     name="baselines_bnn",
-    version="1.0.0",
+    version="1.1.0",
     description="PPO, TRPO and DDPG with an alpha-divergence dropout critic, in TensorFlow 2 and MPI",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

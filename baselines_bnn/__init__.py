@@ -7,12 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from baselines_bnn.base import not_ported, old_modules
+from baselines_bnn.base.version import VERSION
 
 if TYPE_CHECKING:
     from baselines_bnn.bnn.option import AlphaBNN
     from baselines_bnn.runs.loading import load
 
-__version__ = "1.0.0"
+__version__ = VERSION
 __all__ = ["AlphaBNN", "load"]
 
 old_modules.install()

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,39 @@ def learn(algorithm, env, steps, keywords=None, **settings):
     """A short run through the algorithm's `learn`, with the run scripts' other settings."""
     settings = ALGORITHMS[algorithm](env="Target", num_timesteps=steps, **SMALL[algorithm] | settings)
     return settings.resolved().learn(env, **keywords or {})
+
+
+def learn_from_segment(algorithm, pi, segment, minibatches, prepare, **keywords):
+    """One iteration of PPO's or TRPO's `learn` on given steps and minibatches. Gives its local variables.
+
+    `prepare(adam)` is called before the segment is valued.
+    """
+    import tasks
+
+    from baselines_bnn.ppo1 import pposgd_simple
+    from baselines_bnn.training.rollouts import add_values
+    from baselines_bnn.trpo_mpi import trpo_mpi
+
+    def segments(*args, **kwargs):
+        add_values(pi, segment, segment["next_ob"], bool(segment["next_new"]), {}, rng=None)
+        segment.update(ep_lens=[], ep_rets=[], episodes=[])
+        yield segment
+
+    def callback(local, _):
+        if not calls:
+            prepare(local["adam" if algorithm == "ppo" else "vfadam"])
+        calls.append(local)
+
+    calls, module = [], pposgd_simple if algorithm == "ppo" else trpo_mpi
+    (steps, size), horizon = minibatches.shape, len(segment["ob"])
+    keywords |= {"env": tasks.AnySpaces(pi.observation_space, pi.action_space), "max_iters": 1, "callback": callback}
+    with mock.patch.multiple(module, Collector=segments, epoch_minibatches=lambda *args: minibatches):
+        if algorithm == "ppo":
+            sizes = {"optim_epochs": steps * size // horizon, "optim_batchsize": size}
+            module.learn(policy_fn=lambda *args: pi, timesteps_per_actorbatch=horizon, **sizes, **keywords)
+        else:
+            module.learn(network=pi, total_timesteps=0, timesteps_per_batch=horizon, vf_batch_size=size, **keywords)
+    return calls[-1]
 
 
 def flags(algorithm, folder, steps, env="tasks:Target", **settings):

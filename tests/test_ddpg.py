@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from baselines_bnn import AlphaBNN
-from baselines_bnn.ddpg._update import MaskSets, _Inputs
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.memory import Memory, RingBuffer
 from baselines_bnn.ddpg.models import Actor, Critic
@@ -14,35 +13,42 @@ from baselines_bnn.ddpg.noise import AdaptiveParamNoiseSpec, NormalActionNoise, 
 
 def filled_agent(option=None, **keywords):
     np.random.seed(0)
-    critic = Critic(alpha_bnn=option, num_hidden=8, layer_norm=True)  # layer norm: the dense form, which runs eagerly
+    critic = Critic(alpha_bnn=option, num_hidden=8)
     agent = DDPG(Actor(1, num_hidden=8), critic, Memory(100, (1,), (2,)), (2,), (1,), batch_size=16, **keywords)
     critic.output_vars[0].assign(np.random.normal(size=(8, 1)))
     obs0, obs1 = np.random.normal(size=(2, 50, 2))
     agent.store_transition(obs0, np.random.uniform(-1, 1, (50, 1)), 100 + obs0[:, 0], obs1, obs1[:, 0] > 1)
-    return agent, tf.nest.map_structure(tf.constant, agent._transitions(agent._sample(16), 16))
+    batch = agent.memory.sample(16)
+    agent.memory.sample = lambda count: batch
+    agent.initialize()
+    return agent, batch
+
+
+def passes_at_the_actors_action(agent, obs, masks):
+    obs = agent.normalize(obs)
+    return agent.value_function.critic.passes(obs, masks, agent.actor(obs)).numpy()
 
 
 @pytest.mark.parametrize("target_q, deviations", [("mean", 0), ("lower", 0.56)])
 def test_targets_from_the_target_critics_passes(target_q, deviations):
     agent, batch = filled_agent(AlphaBNN(keep_prob=0.7, mc_samples=6), target_q=target_q, gamma=0.9)
-    passes = agent.value_function.critic.forward(batch.obs1, agent._target_masks, agent.actor(batch.obs1)).numpy()
-    expected = batch.rewards + 0.9 * (1 - batch.terminals1) * (passes.mean(0) - deviations * passes.std(0))
-    np.testing.assert_allclose(agent._update._targets(batch, agent._target_masks), expected, rtol=1e-6)
+    passes = passes_at_the_actors_action(agent, batch["obs1"], agent.target_masks)
+    following = (1 - batch["terminals1"][:, 0]) * (passes.mean(0) - deviations * passes.std(0))
+    np.testing.assert_allclose(agent.preview(batch)[-2], batch["rewards"][:, 0] + 0.9 * following, rtol=1e-6)
 
 
 @pytest.mark.parametrize("keep_prob", [0.7, 1])
 def test_the_actor_climbs_mean_plus_risk_even_at_zero_spread(keep_prob):
     agent, batch = filled_agent(AlphaBNN(keep_prob=keep_prob, mc_samples=6, risk=-1.5))
-    loss, slope = agent._update._actor_loss(batch.obs0, batch.actions, agent._actor_masks, None)
-    passes = agent.value_function.critic.forward(batch.obs0, agent._actor_masks, batch.actions).numpy()
-    assert float(loss) == pytest.approx(-np.mean(passes.mean(0) - 1.5 * passes.std(0)), abs=1e-4)
-    assert np.isfinite(slope).all() and np.any(slope)
+    passes = passes_at_the_actors_action(agent, batch["obs0"], agent.actor_masks)
+    assert agent.train()[1] == pytest.approx(-np.mean(passes.mean(0) - 1.5 * passes.std(0)), abs=1e-4)
+    assert np.isfinite(agent.actor_optimizer.m).all() and np.any(agent.actor_optimizer.m)
 
 
 def test_clipping_limits_each_variables_gradient():
-    agent, batch = filled_agent(clip_norm=1e-4)
-    masks = MaskSets(*[agent.value_function.masks] * 3)
-    flat, _ = agent._update._gradients(_Inputs(tf.nest.map_structure(lambda x: x[None], batch), masks, None, 0.0), 0)
+    agent, _ = filled_agent(clip_norm=1e-4)
+    agent.train()
+    flat = tf.concat([agent.actor_optimizer.m, agent.critic_optimizer.m], 0) / 0.1  # Adam's first step keeps a tenth
     sizes = [int(np.prod(variable.shape)) for variable in agent.actor.trainable_vars + agent.critic.trainable_vars]
     assert max(np.linalg.norm(piece) for piece in tf.split(flat, sizes)) == pytest.approx(1e-4, rel=1e-4)
 

@@ -6,23 +6,22 @@ PARITY_CASES names the folder of cases. docs/method.md describes their keys.
 import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
 from mpi4py import MPI
+from support import learn_from_segment
 
 from baselines_bnn import AlphaBNN
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.common.models import mlp
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.ddpg._update import MaskSets
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.models import Actor, Critic
-from baselines_bnn.ppo1._update import PPOUpdate
-from baselines_bnn.training.on_policy import prepare_batch
-from baselines_bnn.training.rollouts import _add_values, add_vtarg_and_adv
-from baselines_bnn.trpo_mpi._update import PolicyStep, ValueFit
+
+pytestmark = pytest.mark.training
 
 FOLDER = Path(os.environ.get("PARITY_CASES") or Path(__file__).parent / "data" / "parity")
 CASES = sorted(FOLDER.glob("*.npz"))
@@ -89,38 +88,37 @@ def replay_on_policy(case):
         normalize_observations=True,
     )
     networks = {"policy": {**pi._actor.variables, "logstd": pi._logstd}, "value": pi.critic.network.variables}
+    shared = {"gamma": config["gamma"], "lam": config["lam"], "critic_l2_reg": case.l2, "comm": COMM}
     if config["algo"] == "ppo":
-        update = PPOUpdate(pi, config["entcoeff"], case.l2, config["adam_epsilon"], COMM)
+        scaled = {name: config[name] * config["lrmult"] for name in ("optim_stepsize", "clip_param")}
+        keywords = {"entcoeff": config["entcoeff"], "adam_epsilon": config["adam_epsilon"], **scaled}
     else:
-        update = ValueFit(pi, config["vf_stepsize"], case.l2, config["adam_epsilon"], COMM)
-    case.start(networks, update.adam)
-    pi.ob_rms.set_state(case.group("before/ob_rms"))
-    pi.value_function.masks = masks = case.masks(pi.critic)
+        keywords = {name: config[name] for name in ("max_kl", "cg_iters", "cg_damping", "vf_stepsize")}
+        keywords["ent_coef"] = config["entcoeff"]
 
-    _add_values(pi, segment, segment["next_ob"], bool(segment["next_new"]), {}, rng=None)
-    add_vtarg_and_adv(segment, config["gamma"], config["lam"])
+    def prepare(adam):
+        adam.epsilon = config["adam_epsilon"]
+        case.start(networks, adam)
+        pi.ob_rms.set_state(case.group("before/ob_rms"))
+        pi.value_function.masks = case.masks(pi.critic)
+
+    minibatches = data["minibatches"].astype(np.int32)
+    after = learn_from_segment(config["algo"], pi, segment, minibatches, prepare, **shared, **keywords)
     for key in ("vpred", "nextvpred", "adv", "tdlamret"):
         np.testing.assert_allclose(segment[key], data[f"expect/{key}"], rtol=0, atol=1e-3, err_msg=key)
     if "expect/value_passes" in data:
         expected = data["expect/value_passes"]
         np.testing.assert_allclose(segment["vpasses"][:, : expected.shape[1]], expected, rtol=0, atol=1e-3)
 
-    batch = prepare_batch(pi, segment, normalize_returns=False, comm=COMM)
     for key, value in pi.ob_rms.get_state().items():
         np.testing.assert_allclose(value, data[f"after/ob_rms/{key}"], rtol=1e-9)
-    minibatches = data["minibatches"].astype(np.int32)
     if config["algo"] == "ppo":
-        lrmult = config["lrmult"]
-        update(batch, minibatches, masks, config["optim_stepsize"] * lrmult, config["clip_param"] * lrmult)
         assert case.error("policy", networks["policy"]) < 1e-3
     else:
-        settings = (config[key] for key in ("max_kl", "cg_iters", "cg_damping", "entcoeff"))
-        step = PolicyStep(pi, *settings, COMM)(batch, log=print)
-        update(batch, minibatches, masks)
         assert case.error("policy", networks["policy"]) < 1e-1
-        assert step.stepsize == data["expect/line_search_fraction"]
-        assert step.meanlosses[1] == pytest.approx(data["expect/meankl"], rel=0.1)
-        assert step.meanlosses[3] == pytest.approx(data["expect/surrgain"], rel=0.1)
+        assert after["stepsize"] == data["expect/line_search_fraction"]
+        assert after["meanlosses"][1] == pytest.approx(data["expect/meankl"], rel=0.1)
+        assert after["meanlosses"][3] == pytest.approx(data["expect/surrgain"], rel=0.1)
     assert case.error("value", networks["value"]) < 1e-3
 
 
@@ -135,25 +133,28 @@ def replay_ddpg(case):
             alpha_bnn=case.alpha_bnn,
             action_layer=config["action_joins_at_layer"],
         ),
-        None,
+        SimpleNamespace(sample=lambda count: batches),
         batches["obs0"].shape[2:],
         (nb_actions,),
         gamma=config["gamma"],
         tau=config["target_tau"],
         actor_lr=config["actor_lr"],
         critic_lr=config["critic_lr"],
+        batch_size=size,
+        critic_l2_reg=case.l2,
         comm=COMM,
     )
-    update, networks = agent._update, {}
-    for name, (online, target) in update._pairs.items():
+    agent.initialize()
+    networks = {}
+    for name, (online, target) in agent.targets.pairs.items():
         networks |= {name: online.variables, f"target_{name}": target.variables}
-    update.actor_optimizer.epsilon = update.critic_optimizer.epsilon = config["adam_epsilon"]
-    case.start(networks, update.actor_optimizer, update.critic_optimizer)
+    agent.actor_optimizer.epsilon = agent.critic_optimizer.epsilon = config["adam_epsilon"]
+    case.start(networks, agent.actor_optimizer, agent.critic_optimizer)
     agent.ob_rms.set_state(case.group("before/ob_rms"))
 
     critic = agent.value_function.critic
-    masks = MaskSets(case.masks(critic), case.masks(critic, "actor_masks"), Masks())
-    losses = update(agent._transitions(batches, steps, size), masks, None, case.l2, move_targets=True)
+    agent.value_function.masks, agent.actor_masks = case.masks(critic), case.masks(critic, "actor_masks")
+    losses = agent.train_steps(steps)
 
     option = case.alpha_bnn
     log_k = size * np.log(option.mc_samples) / option.alpha if option else 0.0  # the 2017 code left it out

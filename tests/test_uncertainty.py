@@ -51,7 +51,7 @@ def test_diagnostics_use_the_noise_of_earlier_batches_only():
 def test_pop_art_keeps_every_pass():
     agent, obs = learn("ppo", tasks.make("Target"), 64, keep_prob_V=0.5, mc_samples=4), np.linspace(-1, 1, 5)[:, None]
     before = agent.posterior(obs).samples
-    agent.value_function.update_scale(np.array([2000.0, 500_000.0, 10.0]))
+    agent.value_function.add_to_scale(np.array([2000.0, 500_000.0, 10.0]))
     assert [float(moment) for moment in agent.value_function.scale.moments()] == pytest.approx([200, 100], rel=0.01)
     np.testing.assert_allclose(agent.posterior(obs).samples, before, atol=1e-3)
 

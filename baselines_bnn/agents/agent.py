@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import cloudpickle
 import numpy as np
 import tensorflow as tf
+from gymnasium import spaces
 
+from baselines_bnn.agents.export import export
+from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.base.errors import SavedFileError, UsageError
 from baselines_bnn.base.files import PathLike
@@ -33,7 +36,7 @@ _FAMILIAR_STRIDE = 16  # so the rows span the last 32,768 steps
 class Agent:
     kind: ClassVar[str]
     value_function: ValueFunction
-    _numpy_actor: NumpyNetwork
+    numpy_actor: NumpyNetwork
     reward_scale = 1.0
 
     def __init__(
@@ -45,6 +48,8 @@ class Agent:
     ) -> None:
         self._observations = ObservationCodec(ob_space)
         self.observation_space, self.action_space = self._observations.space, as_gymnasium_space(ac_space)
+        is_box = isinstance(self.observation_space, spaces.Box)
+        self.input_shape = self.observation_space.shape if is_box else (self._observations.size,)
         self.env_id: str | None = None
         self.ob_rms = normalizer(shape=(self._observations.size,)) if normalizer else None
         self.ob_clip = [float(bound) for bound in observation_range]
@@ -100,9 +105,18 @@ class Agent:
 
     def export(self, path: PathLike) -> None:
         """Write a SavedModel with `act` and `posterior` signatures on batches of raw observations."""
-        from baselines_bnn.agents.export import export
+        value, rms = self.value_function, self.ob_rms
 
-        export(self, path)
+        def normalized(flat: tf.Tensor) -> tf.Tensor:
+            return tf.clip_by_value((flat - rms.mean) / rms.std, *self.ob_clip) if rms else flat
+
+        def passes(flat: tf.Tensor) -> tf.Tensor:  # the dense form, which needs no XLA where the model is served
+            obs = normalized(flat)
+            outputs = value.critic.forward(obs, Masks(value.masks.keep), self._action_graph(obs)[1])
+            return value.scale.denormalize(outputs) / self.reward_scale
+
+        spaces = self.observation_space, self.action_space
+        export(path, *spaces, lambda flat: self._action_graph(normalized(flat))[0], passes)
 
     def save_with_notes(self, path: PathLike, env_fn: Any = None, **notes: Any) -> None:
         code = self._pickled_env_fn if env_fn is None else np.frombuffer(cloudpickle.dumps(env_fn), np.uint8)
@@ -189,7 +203,7 @@ class Agent:
         return self.act_as_refreshed(flat, rng)
 
     def refresh_actor(self) -> None:
-        self._numpy_actor.refresh()
+        self.numpy_actor.refresh()
 
     def act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
         raise NotImplementedError
@@ -198,7 +212,7 @@ class Agent:
         """The critic's second input, given flat observations and the user's action or None."""
         raise NotImplementedError
 
-    def action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
+    def _action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
         """For export: the flat noise-free action before clipping, and the critic's second input."""
         raise NotImplementedError
 

@@ -1,41 +1,35 @@
 """An agent as a SavedModel that runs without this package."""
 
-import logging
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from baselines_bnn.agents.agent import Agent
 from baselines_bnn.base.files import PathLike
-from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.envs.spaces import categories, leaves
 
 
-def export(agent: Agent, path: PathLike) -> None:
-    parts = {"_".join(map(str, ("observation", *keys))): leaf for keys, leaf in leaves(agent.observation_space)}
+_Graph = Callable[[tf.Tensor], tf.Tensor]
+
+
+def export(path: PathLike, ob_space: Any, ac_space: Any, action_of: _Graph, passes_of: _Graph) -> None:
+    """The two functions take flat observations, and give flat actions and [K, B] passes."""
+    parts = {"_".join(map(str, ("observation", *keys))): leaf for keys, leaf in leaves(ob_space)}
     signature = [
         tf.TensorSpec([None, *leaf.shape], tf.float32 if isinstance(leaf, spaces.Box) else tf.int64, name)
         for name, leaf in parts.items()
     ]
-    value = agent.value_function
 
-    def normalized(observation: tuple[tf.Tensor, ...]) -> tf.Tensor:
-        flat = tf.concat([_encode(x, leaf) for x, leaf in zip(observation, parts.values(), strict=True)], axis=1)
-        if agent.ob_rms is None:
-            return flat
-        return tf.clip_by_value((flat - agent.ob_rms.mean) / agent.ob_rms.std, *agent.ob_clip)
+    def flat(observation: tuple[tf.Tensor, ...]) -> tf.Tensor:
+        return tf.concat([_encode(x, leaf) for x, leaf in zip(observation, parts.values(), strict=True)], axis=1)
 
     def act(*observation: tf.Tensor) -> dict[str, tf.Tensor]:
-        action, _ = agent.action_graph(normalized(observation))
-        return {"action": _decode(action, agent.action_space)}
+        return {"action": _decode(action_of(flat(observation)), ac_space)}
 
     def posterior(*observation: tf.Tensor) -> dict[str, tf.Tensor]:
-        obs = normalized(observation)
-        # The dense form, which needs no XLA where the model is served.
-        passes = value.critic.forward(obs, Masks(value.masks.keep), agent.action_graph(obs)[1])
-        samples = value.scale.denormalize(passes) / agent.reward_scale
+        samples = passes_of(flat(observation))
         return {"samples": samples, "mean": tf.reduce_mean(samples, 0), "std": tf.math.reduce_std(samples, 0)}
 
     module = tf.Module()
@@ -43,7 +37,6 @@ def export(agent: Agent, path: PathLike) -> None:
         f.__name__: tf.function(f, autograph=False).get_concrete_function(*signature) for f in (act, posterior)
     }
     module.weights = list({id(v): v for function in signatures.values() for v in function.variables}.values())
-    logging.getLogger("tensorflow").setLevel(logging.WARNING)
     tf.saved_model.save(module, str(path), signatures=signatures)
 
 

@@ -60,7 +60,7 @@ class ValueFunction:
         self.masks = critic.draw_masks(np.random.default_rng(np.random.randint(2**31)))
         self._residuals: list[float] | None = None  # running means of the squared error and of the passes' variance
         self._passes_by_block = Compiled(self._blocks, jit_compile=False, any_length=True)
-        self.update_scale = Compiled(lambda totals: self.scale.update(totals, preserve=[critic]), jit_compile=False)
+        self.add_to_scale = Compiled(lambda totals: self.scale.update(totals, preserve=[critic]), jit_compile=False)
         self.to_outputs = Compiled(self.scale.normalize, jit_compile=False)
 
     @property
@@ -90,6 +90,14 @@ class ValueFunction:
             return self.scale.denormalize(passes)
 
         return tf.map_fn(xla(one), blocks, parallel_iterations=1)
+
+    def update_scale(self, returns: np.ndarray, comm: Any) -> None:
+        """Add all ranks' targets to the scale of returns, and keep the predictions."""
+        returns = returns.astype(np.float64)
+        self.add_to_scale(mpi.total(comm, np.array([returns.sum(), returns @ returns, len(returns)])))
+
+    def redraw_masks(self, rng: np.random.Generator) -> None:
+        self.masks = self.next_masks(rng, self.masks)
 
     def training_masks(self, rng: np.random.Generator, steps: int, current: Masks | None = None) -> Masks:
         """The masks for the next `steps` gradient steps."""

@@ -1,6 +1,7 @@
 """Process-wide set-up of TensorFlow: one math thread, no GPU unless asked, no start-up messages."""
 
 import gc
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,6 +42,7 @@ def start_tensorflow(device: str = "cpu", local_rank: int = 0, needs_keras: bool
         import tensorflow as tf
         import tensorflow_probability  # noqa: F401
 
+    logging.getLogger("tensorflow").setLevel(logging.WARNING)
     gc.freeze()
     gc.enable()
     if device != "cpu":

@@ -29,6 +29,10 @@ class Critic:
         self.trainable_variables = list(network.trainable.values())
         self._compiled_passes = tf.function(self.forward, jit_compile=True, autograph=False)
 
+    @property
+    def risk(self) -> float:
+        return self.alpha_bnn.risk if self.alpha_bnn else 0.0
+
     def draw_masks(self, rng: np.random.Generator, sets: int | None = None) -> Masks:
         """One set of K masks, or a stack of `sets`."""
         return Masks()

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from baselines_bnn import __version__
 from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.runtime import prepare_environment
+from baselines_bnn.base.version import VERSION
 from baselines_bnn.cli.failures import guard
 
 _TRAINING = ("ppo", "trpo", "ddpg")
@@ -35,7 +35,7 @@ def _dispatch(command: str | None, arguments: list[str]) -> int:
         print("\n".join(f"  {name:<11}{summary}" for name, summary in _COMMANDS.items()))
         return 0
     if command == "--version":
-        print(__version__)
+        print(VERSION)
         return 0
     if command not in _COMMANDS:
         given = f", not {command!r}" if command else ""

@@ -45,8 +45,7 @@ class PolicyWithValue(Agent):
             raise NotPortedError("Actor and critic cannot share layers, or dropout would reach the actor: use 'copy'.")
         self.choice = models.choose_network(network)
         self._value_choice = self.choice if value_network in (None, "copy") else models.choose_network(value_network)
-        size = self._observations.size
-        shape = self.observation_space.shape if isinstance(self.observation_space, spaces.Box) else (size,)
+        size, shape = self._observations.size, self.input_shape
 
         self.critic = build_value_function(size, alpha_bnn, initializer=initializer, **self._value_choice.layers(shape))
         self.value_function = ValueFunction(self.critic)
@@ -61,7 +60,7 @@ class PolicyWithValue(Agent):
             **self.choice.layers(shape),
         )
         self.actor_variables = [*self._actor.trainable.values(), *([self._logstd] if fixed else [])]
-        self._numpy_actor = NumpyNetwork(self._actor, self)
+        self.numpy_actor = NumpyNetwork(self._actor, self)
 
     def act(self, stochastic: bool, ob: Any) -> tuple[Any, float]:
         """An action for one observation, inside the space's bounds, and the observation's value."""
@@ -100,7 +99,7 @@ class PolicyWithValue(Agent):
 
     def choose_action(self, flat: np.ndarray, noise: Any) -> np.ndarray:
         """Flat, unclipped actions from flat observations and `_noise`. This runs at every environment step."""
-        outputs = self._numpy_actor(flat)
+        outputs = self.numpy_actor(flat)
         return self.pdtype.choose(outputs, noise) if self._logstd is None else outputs + noise
 
     def act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any:
@@ -111,7 +110,7 @@ class PolicyWithValue(Agent):
         if action is not None:
             raise UsageError("The critic of PPO and TRPO values states, so its posterior takes no action.")
 
-    def action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, None]:
+    def _action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, None]:
         return self.pdtype.mode(self.pd_params(obs)), None
 
     def _architecture(self) -> dict[str, Any]:

@@ -1,7 +1,8 @@
-"""DDPG's `learn`, with baselines' arguments. The loop is in _epochs.py, the losses in _update.py."""
+"""DDPG's loop, in the order of baselines' file of this name. The losses are in ddpg_learner.py."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium.spaces import flatdim
 
 from baselines_bnn.base import mpi
@@ -12,16 +13,27 @@ from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common import models
 from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.ddpg import noise
-from baselines_bnn.ddpg._epochs import Cycles, run_epochs
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.memory import Memory
 from baselines_bnn.ddpg.models import Actor, Critic
+from baselines_bnn.ddpg.statistics import epoch_row
 from baselines_bnn.envs.runners import make_runner
 from baselines_bnn.envs.spaces import as_gymnasium_space
 from baselines_bnn.training.evaluation import Evaluator
-from baselines_bnn.training.loop import Limits, Supervisor, Training
+from baselines_bnn.training.loop import Limits, Part, Supervisor, Training
 
 __all__ = ["learn"]
+
+_PREVIEW_STRIDE = 3  # the diagnostics and rollout/Q_mean look at every third cycle, for a third of the cost
+
+
+class Cycles(NamedTuple):
+    nb_epoch_cycles: int
+    nb_rollout_steps: int
+    nb_train_steps: int
+    param_noise_adaption_interval: int
+    param_noise_counter: str
+    render: bool
 
 
 def learn(
@@ -106,3 +118,66 @@ def learn(
     )  # fmt: skip
     run_epochs(agent, training, cycles)
     return agent
+
+
+def run_epochs(agent: DDPG, training: Training, cycles: Cycles) -> None:
+    """The loop of `learn`, for an agent that is already built."""
+    agent.use_streams(training.streams)
+    agent.initialize()
+    agent.reset()
+    learner = Part(agent.get_learner_state, agent.set_learner_state)
+    exploration = Part(agent.get_exploration_state, agent.set_exploration_state)
+    training.begin({"learner": learner}, {"replay": agent.memory, "exploration": exploration})
+
+    while not training.finished():
+        epoch, epoch_previews, epoch_actions = training.iters_so_far, [], []
+        for cycle in range(cycles.nb_epoch_cycles):
+            fresh = _rollout(agent, training.runner, cycles)
+            epoch_actions.append(fresh["actions"])
+            if cycle % _PREVIEW_STRIDE == 0:
+                epoch_previews.append(agent.preview(fresh))
+            agent.store_flat(**fresh)  # store_transition, once a cycle
+
+            t = (epoch * cycles.nb_epoch_cycles + cycle + 1) * cycles.nb_rollout_steps
+            losses, distances = _train(agent, cycles, t)
+            agent.redraw_masks()
+
+        previews, actions = np.concatenate(epoch_previews, axis=1), np.concatenate(epoch_actions)
+        combined_stats = epoch_row(training, agent.get_stats(), previews, actions, losses, distances)  # over ranks
+        training.end_iteration(combined_stats, footer="")  # evaluates, if that is due
+
+
+def _rollout(agent: DDPG, runner: Any, cycles: Cycles) -> dict[str, np.ndarray]:
+    if not agent.param_noise:  # otherwise the perturbed actor acts, and that lasts an episode
+        agent.refresh_actor()
+    if runner.copies > 1:  # the copies' episodes do not end together, and they share one perturbed actor
+        agent.reset()
+    steps = []
+    for _ in range(cycles.nb_rollout_steps):
+        obs = runner.ob
+        action = agent.explore(obs)
+        if cycles.render:
+            runner.env.render()
+        new_obs, r, terminal, done = runner.step(agent.to_env(action))
+        steps.append((obs, action, r, new_obs, terminal))
+        if done:
+            runner.reset()
+            agent.reset()
+    names, count = ("obs0", "actions", "rewards", "obs1", "terminals1"), len(steps) * runner.copies
+    columns = (np.array(column).reshape(count, -1) for column in zip(*steps, strict=True))
+    return dict(zip(names, columns, strict=True))
+
+
+def _train(agent: DDPG, cycles: Cycles, env_steps: int) -> tuple[np.ndarray, list[float]]:
+    """The cycle's gradient steps: one compiled call after each adaptation of the parameter noise."""
+    steps, interval = cycles.nb_train_steps, cycles.param_noise_adaption_interval
+    adapting = agent.param_noise is not None and agent.memory.nb_entries >= agent.batch_size
+    if cycles.param_noise_counter == "env_steps":  # this counter stands still in a cycle: all steps adapt, or none
+        adapting, interval = adapting and env_steps % interval == 0, 1
+    stride = interval if adapting else max(steps, 1)
+    losses, distances = [np.zeros((0, 2))], []
+    for t_train in range(0, steps, stride):
+        if adapting:
+            distances.append(agent.adapt_param_noise())  # averages the distance over ranks
+        losses.append(agent.train_steps(min(stride, steps - t_train)))  # averages each step's gradients over ranks
+    return np.concatenate(losses), distances

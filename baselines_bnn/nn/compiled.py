@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.base import mpi
-
 
 class Compiled:
     """A tf.function on nests of arrays, traced once per set of shapes and called without tf.function's dispatch.
@@ -87,7 +85,8 @@ class Stage(NamedTuple):
     """A part of a gradient step that ends in an average over ranks."""
 
     measure: Callable[[Any, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]  # (inputs, step) -> this rank's vector, metrics
-    apply: Callable[[Any, tf.Tensor], None]  # (inputs, the mean of the ranks' vectors)
+    allmean: Callable[[np.ndarray], np.ndarray]  # the mean of the ranks' vectors; one rank skips it
+    apply: Callable[[Any, tf.Tensor], None]  # (inputs, that mean)
     size: int  # of the vector
     metrics: int = 0  # their number
 
@@ -99,9 +98,9 @@ class StepLoop:
     between an Allreduce and an XLA computation that applies the last average and measures the next vector.
     """
 
-    def __init__(self, stages: Sequence[Stage], comm: Any) -> None:
-        self._stages, self._comm = stages, comm
-        self._run = Compiled(self._alone) if comm.size == 1 else Compiled(self._together, jit_compile=False)
+    def __init__(self, stages: Sequence[Stage], ranks: int) -> None:
+        self._stages = stages
+        self._run = Compiled(self._alone) if ranks == 1 else Compiled(self._together, jit_compile=False)
 
     def __call__(self, steps: int, inputs: Any) -> np.ndarray:
         """[steps, metrics] of the last stage, averaged over ranks."""
@@ -142,7 +141,7 @@ class StepLoop:
         def body(step: tf.Tensor, mean: tf.Tensor, history: tf.TensorArray) -> Any:
             for stage, apply_and_measure in zip(stages, advances, strict=True):
                 local = apply_and_measure(step, mean)
-                mean = tf.numpy_function(lambda vector: mpi.average(self._comm, vector), [local], tf.float32)
+                mean = tf.numpy_function(stage.allmean, [local], tf.float32)
                 mean.set_shape([stage.size + stage.metrics])
             return step + 1, mean, history.write(step, mean[last.size :])
 

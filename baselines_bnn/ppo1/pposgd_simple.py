@@ -1,24 +1,94 @@
 """PPO with the clipped surrogate, in the order of baselines' file of this name."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
 
 from baselines_bnn.base import mpi
 from baselines_bnn.base.errors import NotPortedError, UsageError
 from baselines_bnn.base.files import PathLike
 from baselines_bnn.base.ranges import check_ranges
+from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.common.console_util import fmt_row
 from baselines_bnn.common.misc_util import set_global_seeds
+from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.envs.runners import make_runner
-from baselines_bnn.ppo1._update import LOSS_NAMES, PPOUpdate
+from baselines_bnn.nn.compiled import Compiled, Stage, StepLoop, flat_gradient, flatten
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Limits, Supervisor, Training
-from baselines_bnn.training.on_policy import EVAL_SHARE, epoch_minibatches, finish_iteration, prepare_batch
+from baselines_bnn.training.on_policy import (
+    EVAL_SHARE,
+    Batch,
+    epoch_minibatches,
+    make_batch,
+    progress_row,
+    standardized,
+)
 from baselines_bnn.training.rollouts import Collector, add_vtarg_and_adv, flatten_lists, traj_segment_generator
 from baselines_bnn.training.settings import default_value_l2
 
 __all__ = ["add_vtarg_and_adv", "flatten_lists", "learn", "traj_segment_generator"]
+
+LOSS_NAMES = ["pol_surr", "pol_entpen", "vf_loss", "kl", "ent"]
+
+
+class _Inputs(NamedTuple):
+    """Of the compiled epochs."""
+
+    batch: Batch
+    oldpd: Any  # [T, p], the action distributions before the update, which stand in for baselines' `oldpi`
+    minibatches: Any  # [steps, B] row numbers
+    masks: Masks
+    stepsize: Any
+    clip: Any
+
+
+def policy_losses(
+    pdtype: Any, pd: tf.Tensor, oldpd: tf.Tensor, batch: Batch, clip_param: tf.Tensor, entcoeff: float
+) -> list[tf.Tensor]:
+    """The negated Eq. 7 of Schulman et al. (2017), the entropy penalty, KL(old ‖ new) and the entropy."""
+    meankl = tf.reduce_mean(pdtype.kl(oldpd, pd))
+    meanent = tf.reduce_mean(pdtype.entropy(pd))
+    pol_entpen = -entcoeff * meanent
+    ratio = tf.exp(pdtype.logp(pd, batch.actions) - pdtype.logp(oldpd, batch.actions))
+    surr1 = ratio * batch.advantages
+    surr2 = tf.clip_by_value(ratio, 1 - clip_param, 1 + clip_param) * batch.advantages
+    pol_surr = -tf.reduce_mean(tf.minimum(surr1, surr2))
+    return [pol_surr, pol_entpen, meankl, meanent]
+
+
+def _lossandgrad(
+    pi: PolicyWithValue, entcoeff: float, l2: float, inputs: _Inputs, step: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The flat gradient of the total loss on one minibatch, and LOSS_NAMES."""
+    rows = tf.gather(inputs.minibatches, step)
+    batch, oldpd = inputs.batch.rows(rows), tf.gather(inputs.oldpd, rows)
+    with tf.GradientTape() as tape:
+        pol_surr, pol_entpen, kl, ent = policy_losses(
+            pi.pdtype, pi.pd_params(batch.obs), oldpd, batch, inputs.clip, entcoeff
+        )
+        pol_loss = pol_surr + pol_entpen if entcoeff else pol_surr
+    # The one change from baselines: the critic's own loss, such as the α-energy, replaces the squared error.
+    vf_loss, vf_gradients = pi.critic.loss_and_gradients(batch.obs, batch.targets, inputs.masks.at(step), None, l2)
+    g = flatten([flat_gradient(tape, pol_loss, pi.actor_variables), *vf_gradients])
+    return g, tf.stack([pol_surr, pol_entpen, vf_loss, kl, ent])
+
+
+def _losses(pi: PolicyWithValue, entcoeff: float, l2: float, inputs: _Inputs, passes: tf.Tensor) -> tf.Tensor:
+    """LOSS_NAMES on the whole batch, given the critic's passes [K, T] in units of return."""
+    batch, outputs = inputs.batch, pi.value_function.scale.normalize(tf.transpose(passes))
+    pd = pi.pd_params(batch.obs)
+    pol_surr, pol_entpen, kl, ent = policy_losses(pi.pdtype, pd, inputs.oldpd, batch, inputs.clip, entcoeff)
+
+    def vf_loss(rows: tf.Tensor) -> tf.Tensor:
+        return pi.critic.loss_of(tf.transpose(tf.gather(outputs, rows)), tf.gather(batch.targets, rows), l2)
+
+    vf_losses = tf.map_fn(vf_loss, inputs.minibatches, fn_output_signature=tf.float32)
+    return tf.stack([pol_surr, pol_entpen, tf.reduce_mean(vf_losses), kl, ent])
 
 
 def learn(
@@ -76,8 +146,19 @@ def learn(
     if not isinstance(pi, PolicyWithValue):
         raise NotPortedError("policy_fn must return an MlpPolicy; give it a network of your own with network=.")
     l2 = default_value_l2(pi.critic.alpha_bnn, normalize_returns) if critic_l2_reg is None else critic_l2_reg
-    update = PPOUpdate(pi, entcoeff, l2, adam_epsilon, comm)
-    adam, var_list, loss_names = update.adam, update.adam.var_list, LOSS_NAMES
+    var_list, loss_names = pi.get_trainable_variables(), LOSS_NAMES
+    adam = MpiAdam(var_list, epsilon=adam_epsilon, comm=comm)
+
+    def allmean(x: Any) -> np.ndarray:
+        return mpi.average(comm, np.asarray(x))
+
+    lossandgrad = partial(_lossandgrad, pi, entcoeff, l2)
+    step = Stage(
+        lossandgrad, allmean, lambda inputs, g: adam.apply(g, inputs.stepsize), adam.flat.size, len(loss_names)
+    )
+    optimize = StepLoop([step], comm.size)
+    compute_pd = Compiled(pi.pd_params)
+    compute_losses = Compiled(partial(_losses, pi, entcoeff, l2))
 
     runner = make_runner(env, bootstrap_time_limits, several_copies=False)
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, EVAL_SHARE, gamma)
@@ -98,17 +179,29 @@ def learn(
 
         seg = next(seg_gen)  # its values are the mean of the critic's K passes
         add_vtarg_and_adv(seg, gamma, lam)
-        batch = prepare_batch(pi, seg, normalize_returns, comm)
-        ob, ac, atarg = seg["ob"], seg["ac"], batch.advantages.numpy()
-        tdlamret, vpredbefore = seg["tdlamret"], seg["vpred"]
+        ob, ac, atarg, tdlamret = seg["ob"], seg["ac"], standardized(seg["adv"]), seg["tdlamret"]
+        vpredbefore = seg["vpred"]
+        if normalize_returns:
+            pi.value_function.update_scale(tdlamret, comm)  # sums over ranks
+        if pi.ob_rms:
+            pi.ob_rms.update(ob)  # sums over ranks
+        batch = make_batch(pi, ob, ac, atarg, tdlamret)
 
+        # optim_epochs passes over the batch in one compiled loop, with one allmean and one Adam step per minibatch.
         minibatches = epoch_minibatches(training.streams.batches, horizon, minibatch_size, epochs)
         masks = pi.value_function.training_masks(training.streams.masks, len(minibatches))
         clip = clip_param * cur_lrmult if anneal_clip else clip_param
-        losses, meanlosses = update(batch, minibatches, masks, optim_stepsize * cur_lrmult, clip)
-
+        scalars = (np.asarray(value, np.float32) for value in (optim_stepsize * cur_lrmult, clip))
+        inputs = _Inputs(batch, compute_pd(batch.obs), minibatches, masks, *scalars)
+        losses = optimize(len(minibatches), inputs)
         by_epoch = [fmt_row(13, row) for row in losses.reshape(epochs, -1, len(loss_names)).mean(axis=1)]
-        lines = ["Optimizing...", fmt_row(13, loss_names), *by_epoch, "Evaluating losses...", fmt_row(13, meanlosses)]
-        training.log("\n".join(lines))
+        training.log("\n".join(["Optimizing...", fmt_row(13, loss_names), *by_epoch]))
+
+        last_epoch = inputs._replace(minibatches=minibatches[-(horizon // minibatch_size) :], masks=Masks())
+        meanlosses = allmean(compute_losses(last_epoch, pi.value_function.passes(batch.obs.numpy())))
+        training.log(f"Evaluating losses...\n{fmt_row(13, meanlosses)}")
+        pi.value_function.redraw_masks(training.streams.masks)
+
+        lens, rews = training.count(horizon, list(zip(seg["ep_lens"], seg["ep_rets"], strict=True)))  # gathers
         row = {f"loss_{name}": float(value) for name, value in zip(loss_names, meanlosses, strict=True)}
-        lens, rews = finish_iteration(training, pi, seg, row)
+        training.end_iteration(row | progress_row(training, pi, seg, len(lens)))

@@ -9,10 +9,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from baselines_bnn import __version__
 from baselines_bnn.base.errors import SavedFileError, UsageError
 from baselines_bnn.base.files import flush_to_disk, read_json_object, replace_atomically, write_json
 from baselines_bnn.base.storage import blame_file, check_stamp, stamp
+from baselines_bnn.base.version import VERSION
 from baselines_bnn.runs.checkpoints import read_manifest
 from baselines_bnn.training.settings import RunSettings
 
@@ -59,7 +59,7 @@ def write_metadata(folder: Path, settings: RunSettings, ranks: int, resumed_at: 
     starts = [] if resumed_at is None else read_metadata(folder)["starts"]
     start = {"time": datetime.now().astimezone().isoformat(timespec="seconds"), "timesteps": resumed_at or 0}
     start |= {"ranks": ranks, "num_timesteps": settings.num_timesteps, "commit": _commit()}
-    versions = {"baselines_bnn": __version__, "python": platform.python_version()}
+    versions = {"baselines_bnn": VERSION, "python": platform.python_version()}
     metadata = {
         **stamp("run"),
         "algorithm": settings.algorithm,

@@ -76,7 +76,7 @@ def play(run: str, options: PlayOptions) -> None:
 
 def _load(path: Path, options: PlayOptions) -> Any:
     start_tensorflow()
-    from baselines_bnn import load
+    from baselines_bnn.runs.loading import load
 
     return load(path, trust=options.trust)
 

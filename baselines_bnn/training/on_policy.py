@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.base import mpi
 from baselines_bnn.common.math_util import explained_variance
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.training.loop import Training, mean_or_nan
@@ -26,46 +25,29 @@ class Batch(NamedTuple):
         return Batch(*(tf.gather(column, indices) for column in self))
 
 
-def prepare_batch(pi: PolicyWithValue, seg: Segment, normalize_returns: bool, comm: Any) -> Batch:
-    """Add the segment to the normalisers, then express it in their new units."""
-    if pi.ob_rms:
-        pi.ob_rms.update(seg["ob"])
-    pi.remember(seg["ob"])
-    if normalize_returns:
-        returns = seg["tdlamret"].astype(np.float64)
-        totals = mpi.total(comm, np.array([returns.sum(), returns @ returns, len(returns)]))
-        pi.value_function.update_scale(totals)
-    advantages = seg["adv"] - seg["adv"].mean(dtype=np.float64)
-    advantages /= advantages.std() or 1.0  # equal advantages carry no signal
-    columns = (
-        pi.normalize(seg["ob"]),
-        seg["ac"],
-        advantages.astype(np.float32),
-        pi.value_function.to_outputs(seg["tdlamret"]),
-    )
-    return Batch(*map(tf.constant, columns))
+def standardized(advantages: np.ndarray) -> np.ndarray:
+    centred = advantages - advantages.mean(dtype=np.float64)
+    return (centred / (centred.std() or 1.0)).astype(np.float32)  # equal advantages carry no signal
 
 
-def finish_iteration(
-    training: Training, pi: PolicyWithValue, seg: Segment, losses: dict[str, float]
-) -> tuple[list[int], list[float]]:
-    """Draw the next masks and write the row. Gives the lengths and returns of all ranks' new episodes."""
-    pi.value_function.masks = pi.value_function.next_masks(training.streams.masks, pi.value_function.masks)
-    lengths, returns = training.count(len(seg["rew"]), list(zip(seg["ep_lens"], seg["ep_rets"], strict=True)))
-    training.end_iteration(
-        {
-            **losses,
-            "ev_tdlam_before": explained_variance(seg["vpred"], seg["tdlamret"]),
-            "EpLenMean": mean_or_nan(training.lenbuffer),
-            "EpRewMean": mean_or_nan(training.rewbuffer),
-            "EpThisIter": len(lengths),
-            "EpisodesSoFar": training.episodes_so_far,
-            "TimestepsSoFar": training.timesteps_so_far,
-            "TimeElapsed": training.elapsed,
-            **pi.value_function.assess(seg["vpasses"], seg["tdlamret"], training.comm),
-        }
-    )
-    return lengths, returns
+def make_batch(pi: PolicyWithValue, ob: np.ndarray, ac: np.ndarray, atarg: np.ndarray, tdlamret: np.ndarray) -> Batch:
+    """A segment in the units that the normalisers now have."""
+    pi.remember(ob)
+    return Batch(*map(tf.constant, (pi.normalize(ob), ac, atarg, pi.value_function.to_outputs(tdlamret))))
+
+
+def progress_row(training: Training, pi: PolicyWithValue, seg: Segment, new_episodes: int) -> dict[str, Any]:
+    """The keys that PPO and TRPO both log. The critic's are averaged over ranks."""
+    return {
+        "ev_tdlam_before": explained_variance(seg["vpred"], seg["tdlamret"]),
+        "EpLenMean": mean_or_nan(training.lenbuffer),
+        "EpRewMean": mean_or_nan(training.rewbuffer),
+        "EpThisIter": new_episodes,
+        "EpisodesSoFar": training.episodes_so_far,
+        "TimestepsSoFar": training.timesteps_so_far,
+        "TimeElapsed": training.elapsed,
+        **pi.value_function.assess(seg["vpasses"], seg["tdlamret"], training.comm),
+    }
 
 
 def epoch_minibatches(rng: np.random.Generator, count: int, batch_size: int, epochs: int) -> np.ndarray:

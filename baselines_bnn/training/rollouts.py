@@ -52,7 +52,7 @@ class Collector:
             "ep_rets": [total for _, total in finished],
         }
         seg["prevac"] = np.concatenate([np.zeros_like(seg["ac"][:1]), seg["ac"][:-1]])
-        _add_values(pi, seg, runner.ob, bool(new[-1]), cuts, self._streams.masks)
+        add_values(pi, seg, runner.ob, bool(new[-1]), cuts, self._streams.masks)
         return seg
 
 
@@ -63,7 +63,7 @@ def traj_segment_generator(pi: PolicyWithValue, env: Any, horizon: int, stochast
     yield from Collector(pi, runner, horizon, Streams(), stochastic)
 
 
-def _add_values(
+def add_values(
     pi: PolicyWithValue,
     seg: Segment,
     next_ob: np.ndarray,

@@ -1,25 +1,80 @@
 """TRPO, in the order of baselines' file of this name."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
+import tensorflow as tf
+
 from baselines_bnn.base import mpi
-from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.errors import TrainingError, UsageError
 from baselines_bnn.base.files import PathLike
 from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common import models
+from baselines_bnn.common.cg import cg
 from baselines_bnn.common.misc_util import set_global_seeds
+from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.envs.runners import make_runner
+from baselines_bnn.nn.compiled import Compiled, FlatView, Stage, StepLoop, flat_gradient, flatten
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Limits, Supervisor, Training
-from baselines_bnn.training.on_policy import EVAL_SHARE, epoch_minibatches, finish_iteration, prepare_batch
+from baselines_bnn.training.on_policy import (
+    EVAL_SHARE,
+    Batch,
+    epoch_minibatches,
+    make_batch,
+    progress_row,
+    standardized,
+)
 from baselines_bnn.training.rollouts import Collector, add_vtarg_and_adv, flatten_lists, traj_segment_generator
 from baselines_bnn.training.settings import default_value_l2
-from baselines_bnn.trpo_mpi._update import LOSS_NAMES, PolicyStep, ValueFit
 
 __all__ = ["add_vtarg_and_adv", "flatten_lists", "learn", "traj_segment_generator"]
+
+LOSS_NAMES = ["optimgain", "meankl", "entloss", "surrgain", "entropy"]
+_FISHER_STRIDE = 5  # the Fisher matrix is estimated on every fifth sample
+_LINE_SEARCH_TRIALS = 10
+
+
+def policy_losses(pdtype: Any, pd: tf.Tensor, oldpd: tf.Tensor, batch: Batch, ent_coef: float) -> tf.Tensor:
+    """LOSS_NAMES, from the new and old action distributions' parameters [T, p]. Schulman et al. (2015), Eq. 14."""
+    meankl = tf.reduce_mean(pdtype.kl(oldpd, pd))
+    meanent = tf.reduce_mean(pdtype.entropy(pd))
+    entbonus = ent_coef * meanent
+    ratio = tf.exp(pdtype.logp(pd, batch.actions) - pdtype.logp(oldpd, batch.actions))
+    surrgain = tf.reduce_mean(ratio * batch.advantages)
+    optimgain = surrgain + entbonus
+    return tf.stack([optimgain, meankl, entbonus, surrgain, meanent])
+
+
+def _fvp(pi: PolicyWithValue, ob: tf.Tensor, flat_tangent: tf.Tensor) -> tf.Tensor:
+    """The Hessian of the mean KL(old ‖ new), at new = old, times a vector. Appendix C.1 of that paper."""
+    with tf.GradientTape() as outer:
+        with tf.GradientTape() as inner:
+            pd = pi.pd_params(ob)
+            dist = tf.reduce_mean(pi.pdtype.kl(tf.stop_gradient(pd), pd))
+        gvp = tf.reduce_sum(flat_gradient(inner, dist, pi.actor_variables) * flat_tangent)
+    return flat_gradient(outer, gvp, pi.actor_variables)
+
+
+def _lossandgrad(pi: PolicyWithValue, ent_coef: float, batch: Batch) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """The losses and the gradient before the step, and the distributions, which stand in for baselines' `oldpi`."""
+    with tf.GradientTape() as tape:
+        pd = pi.pd_params(batch.obs)
+        losses = policy_losses(pi.pdtype, pd, tf.stop_gradient(pd), batch, ent_coef)
+        optimgain = losses[0]
+    return losses, flat_gradient(tape, optimgain, pi.actor_variables), pd
+
+
+def _vflossandgrad(pi: PolicyWithValue, l2: float, inputs: Any, step: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The one change from baselines: the critic's own loss, such as the α-energy, replaces the squared error."""
+    ob, ret, minibatches, masks = inputs
+    rows = tf.gather(minibatches, step)
+    vferr, gradients = pi.critic.loss_and_gradients(tf.gather(ob, rows), tf.gather(ret, rows), masks.at(step), None, l2)
+    return flatten(gradients), vferr[None]
 
 
 def learn(
@@ -81,16 +136,26 @@ def learn(
             ac_space,
             network=models.choose_network(network, **network_kwargs),
             value_network=value_network,
-            alpha_bnn=alpha_bnn,  # the one change from baselines: the critic may be an α-BNN
+            alpha_bnn=alpha_bnn,
             initializer=initializer,
             normalize_observations=normalize_observations,
         )
     l2 = default_value_l2(pi.critic.alpha_bnn, normalize_returns) if critic_l2_reg is None else critic_l2_reg
-    policy_step = PolicyStep(pi, max_kl, int(cg_iters), cg_damping, ent_coef, comm)
-    value_fit = ValueFit(pi, vf_stepsize, l2, 1e-8, comm)
-    vfadam, vf_var_list, loss_names = value_fit.adam, value_fit.adam.var_list, LOSS_NAMES
-    flat = policy_step.flat
-    var_list, get_flat, set_from_flat = flat.variables, flat.get, flat.set
+    var_list, vf_var_list, loss_names = pi.actor_variables, pi.critic.trainable_variables, LOSS_NAMES
+    vfadam = MpiAdam(vf_var_list, comm=comm)
+    flat = FlatView(var_list)
+    get_flat, set_from_flat = flat.get, flat.set
+
+    def allmean(x: Any) -> np.ndarray:
+        return mpi.average(comm, np.asarray(x))
+
+    compute_losses = Compiled(lambda b, oldpd: policy_losses(pi.pdtype, pi.pd_params(b.obs), oldpd, b, ent_coef))
+    compute_lossandgrad = Compiled(partial(_lossandgrad, pi, ent_coef))
+    compute_fvp = Compiled(partial(_fvp, pi))
+    vf_step = Stage(
+        partial(_vflossandgrad, pi, l2), allmean, lambda _, g: vfadam.apply(g, vf_stepsize), vfadam.flat.size, 1
+    )
+    fit_value_function = StepLoop([vf_step], nworkers)
 
     runner = make_runner(env, bootstrap_time_limits, several_copies=False)
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, EVAL_SHARE, gamma)
@@ -110,14 +175,63 @@ def learn(
 
         seg = next(seg_gen)  # its values are the mean of the critic's K passes
         add_vtarg_and_adv(seg, gamma, lam)
-        batch = prepare_batch(pi, seg, normalize_returns, comm)
-        ob, ac, atarg = seg["ob"], seg["ac"], batch.advantages.numpy()
-        tdlamret, vpredbefore = seg["tdlamret"], seg["vpred"]
+        ob, ac, atarg, tdlamret = seg["ob"], seg["ac"], standardized(seg["adv"]), seg["tdlamret"]
+        vpredbefore = seg["vpred"]
+        if normalize_returns:
+            pi.value_function.update_scale(tdlamret, comm)  # sums over ranks
+        if pi.ob_rms:
+            pi.ob_rms.update(ob)  # sums over ranks
+        batch = make_batch(pi, ob, ac, atarg, tdlamret)
+        fvpargs = tf.constant(batch.obs.numpy()[::_FISHER_STRIDE])
 
-        lossbefore, meanlosses, fullstep, stepsize = policy_step(batch, training.log)
+        def fisher_vector_product(p: np.ndarray, fvpargs: tf.Tensor = fvpargs) -> np.ndarray:
+            return allmean(compute_fvp(fvpargs, p)) + np.float32(cg_damping) * p
 
+        # Every decision below rests on averages, so all ranks make the same one.
+        lossbefore, g, oldpd = compute_lossandgrad(batch)
+        lossbefore, g = allmean(lossbefore), allmean(g)
+        if not np.isfinite(g).all():
+            raise TrainingError("Training diverged: the policy gradient is no longer finite.")
+        meanlosses, fullstep, stepsize = lossbefore, np.zeros_like(g), 0.0
+        if np.abs(g).max() <= 1e-8:
+            training.log("The gradient is zero; the policy stays as it is.")
+        else:
+            with np.errstate(all="ignore"):  # an ill-conditioned system may overflow
+                stepdir = cg(fisher_vector_product, g, cg_iters=int(cg_iters))
+                shs = 0.5 * (stepdir @ fisher_vector_product(stepdir))
+                fullstep = stepdir * np.sqrt(max_kl / shs)
+            if not np.isfinite(fullstep).all():
+                training.log("The Fisher system is ill-conditioned; the policy stays as it is.")
+                fullstep = np.zeros_like(g)
+
+        if fullstep.any():  # the line search
+            expectedimprove, thbefore = g @ fullstep, get_flat()
+            for trial in range(_LINE_SEARCH_TRIALS):
+                stepsize = 0.5**trial
+                set_from_flat(thbefore + stepsize * fullstep)
+                meanlosses = allmean(compute_losses(batch, oldpd))
+                improve, kl = meanlosses[0] - lossbefore[0], meanlosses[1]
+                training.log(f"Expected: {expectedimprove:.3f} Actual: {improve:.3f}")
+                if not np.isfinite(meanlosses).all():
+                    training.log("The losses are not finite; halving the step.")
+                elif kl > 1.5 * max_kl:
+                    training.log("The KL constraint is violated; halving the step.")
+                elif improve < 0:
+                    training.log("The surrogate did not improve; halving the step.")
+                else:
+                    training.log("Stepsize OK!")
+                    break
+            else:
+                training.log("No step was acceptable; the policy stays as it is.")
+                set_from_flat(thbefore)
+                meanlosses, stepsize = lossbefore, 0.0
+
+        # vf_iters passes over the batch in one compiled loop, with one allmean and one Adam step per minibatch.
         minibatches = epoch_minibatches(training.streams.batches, horizon, int(vf_batch_size), int(vf_iters))
-        value_fit(batch, minibatches, pi.value_function.training_masks(training.streams.masks, len(minibatches)))
+        masks = pi.value_function.training_masks(training.streams.masks, len(minibatches))
+        fit_value_function(len(minibatches), (batch.obs, batch.targets, minibatches, masks))
+        pi.value_function.redraw_masks(training.streams.masks)
 
+        lens, rews = training.count(horizon, list(zip(seg["ep_lens"], seg["ep_rets"], strict=True)))  # gathers
         row = dict(zip(loss_names, meanlosses.tolist(), strict=True))
-        lens, rews = finish_iteration(training, pi, seg, row)
+        training.end_iteration(row | progress_row(training, pi, seg, len(lens)))

@@ -5,7 +5,7 @@ from typing import Any
 
 from baselines_bnn.base import mpi
 from baselines_bnn.base.errors import UsageError
-from baselines_bnn.ddpg._epochs import Cycles, run_epochs
+from baselines_bnn.ddpg.ddpg import Cycles, run_epochs
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.envs.runners import make_runner
 from baselines_bnn.training.evaluation import Evaluator

@@ -1,0 +1,3 @@
+"""The release's number."""
+
+VERSION = "1.1.0"

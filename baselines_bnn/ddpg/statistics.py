@@ -1,0 +1,65 @@
+"""What DDPG logs."""
+
+from typing import Any
+
+import numpy as np
+
+from baselines_bnn.base import mpi
+from baselines_bnn.common.mpi_moments import mpi_moments
+from baselines_bnn.ddpg.exploration import ExploringAgent
+from baselines_bnn.training.loop import Training, mean_or_nan
+
+
+def reference_stats(agent: ExploringAgent, sample: dict[str, np.ndarray], normalize_returns: bool) -> dict[str, float]:
+    """The normalisers, and the networks on one minibatch."""
+    x, value = sample["obs0"], agent.value_function
+    agent.refresh_actor()
+    outputs = {
+        "Q": value.passes(agent.normalize(x), sample["actions"]).mean(axis=0),
+        "actor_Q": value.passes(agent.normalize(x), agent.noise_free(x)).mean(axis=0),
+        "action": agent.noise_free(x),
+        **({"perturbed_action": np.tanh(agent.perturbed_actor(x))} if agent.perturbed_actor else {}),
+    }
+    stats = {f"reference_{name}_{f.__name__}": f(values) for name, values in outputs.items() for f in (np.mean, np.std)}
+    if agent.ob_rms:
+        stats |= {"obs_rms_mean": agent.ob_rms.mean.mean(), "obs_rms_std": agent.ob_rms.std.mean()}
+    if normalize_returns:
+        stats |= dict(zip(("ret_rms_mean", "ret_rms_std"), value.scale.moments(), strict=True))
+    noise = agent.param_noise.get_stats() if agent.param_noise else {}
+    return {name: float(value) for name, value in stats.items()} | noise
+
+
+def epoch_row(
+    training: Training,
+    stats: dict[str, float],
+    previews: np.ndarray,
+    actions: np.ndarray,
+    losses: np.ndarray,
+    distances: list[float],
+) -> dict[str, Any]:
+    """Count the epoch, and combine the ranks' figures. previews: as `DDPG.preview` gives them. losses: [steps, 2]."""
+    comm = training.comm
+    lengths, returns = training.count(len(actions), training.runner.take_finished())
+    own = stats | {"rollout/Q_mean": float(previews[-1].mean())}
+    actions_mean, actions_std, _ = mpi_moments(actions.ravel(), comm=comm)
+    row = {
+        **dict(zip(own, mpi.average(comm, np.array(list(own.values()))).tolist(), strict=True)),
+        **training.agent.value_function.assess(previews[:-2], previews[-2], comm),
+        "rollout/return": mean_or_nan(returns),
+        "rollout/return_std": float(np.std(returns or np.nan)),
+        "rollout/return_history": mean_or_nan(training.rewbuffer),
+        "rollout/return_history_std": float(np.std(training.rewbuffer or np.nan)),
+        "rollout/episode_steps": mean_or_nan(lengths),
+        "rollout/episodes": float(len(returns)),
+        "rollout/actions_mean": float(actions_mean),
+        "rollout/actions_std": float(actions_std),
+        "train/loss_critic": mean_or_nan(losses[:, 0]),
+        "train/loss_actor": mean_or_nan(losses[:, 1]),
+        "train/param_noise_distance": float(np.mean(distances or 0.0)),
+        "total/duration": training.elapsed,
+        "total/steps_per_second": training.timesteps_so_far / training.elapsed,
+        "total/episodes": float(training.episodes_so_far),
+        "total/epochs": training.iters_so_far,
+        "total/steps": training.timesteps_so_far,
+    }
+    return dict(sorted(row.items()))
