@@ -22,6 +22,7 @@ def outcome(algorithm):
     return {"action": agent.predict(obs)[:, 0].tolist(), "mean": posterior.mean.tolist(), "std": posterior.std.tolist()}
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("algorithm", STEPS)
 def test_the_arithmetic_is_unchanged(algorithm):
     expected = json.loads(FILE.read_text())[algorithm]

@@ -83,6 +83,7 @@ def test_learn_keeps_its_signature(function):
     assert all(kind.name == "KEYWORD_ONLY" and default is not inspect.Parameter.empty for _, kind, default in added)
 
 
+@pytest.mark.training
 def test_ppo_script(log_dir):
     U.make_session(num_cpu=1).__enter__()
     set_global_seeds(1)
@@ -110,6 +111,7 @@ def test_ppo_script(log_dir):
     assert lines[1:3] == ["********** Iteration 0 ************", "Optimizing..."] and lines[7] == "Evaluating losses..."
 
 
+@pytest.mark.training
 def test_trpo_script(log_dir):
     calls, env = [], DummyVecEnv([tasks.OldGym])
     settings = defaults.mujoco() | {"timesteps_per_batch": 64, "network": mlp(num_hidden=8, activation=tf.nn.relu)}
@@ -122,6 +124,7 @@ def test_trpo_script(log_dir):
     assert has(progress(log_dir), ON_POLICY_KEYS, "optimgain meankl entloss surrgain entropy")
 
 
+@pytest.mark.training
 def test_ddpg_script_on_two_copies(log_dir):
     env, eval_env = make_vec_env("tasks:Target", "test", 2, seed=0), DummyVecEnv([tasks.OldGym])
     agent = ddpg.learn(
@@ -143,6 +146,7 @@ def test_ddpg_script_on_two_copies(log_dir):
     )
 
 
+@pytest.mark.training
 def test_a_hand_written_ddpg_loop():
     set_global_seeds(0)
     env = DummyVecEnv([tasks.Constant])
@@ -167,6 +171,7 @@ def test_a_hand_written_ddpg_loop():
     assert agent.adapt_param_noise() > 0
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("algorithm, builder", [("trpo", keras_trunk), ("ddpg", ModuleTrunk)])
 def test_the_dropout_head_on_a_users_network(algorithm, builder, tmp_path):
     shared = {"network": builder, "env": tasks.OldGym(), "seed": 0, "alpha_bnn": AlphaBNN(keep_prob=0.6, mc_samples=4)}
@@ -186,11 +191,13 @@ def test_the_dropout_head_on_a_users_network(algorithm, builder, tmp_path):
         np.testing.assert_array_equal(copy.predict(obs), agent.predict(obs))
 
 
+@pytest.mark.training
 def test_a_tensorflow_1_network_is_refused_with_advice():
     with pytest.raises(NotPortedError, match="Keras model"):
         trpo_mpi.learn(network=lambda x: tf.layers.dense(x, 8), env=tasks.OldGym(), total_timesteps=0)
 
 
+@pytest.mark.training
 def test_run_under_mpirun_logs_raw_returns(tmp_path):
     arguments = "--alg=trpo_mpi --env=Hopper-v2 --num_timesteps=256 --seed 1 --timesteps_per_batch=128 --num_hidden 8"
     paths = ["--log_path", tmp_path, "--save_path", tmp_path / "saved" / "hopper"]
@@ -202,6 +209,7 @@ def test_run_under_mpirun_logs_raw_returns(tmp_path):
     assert load(tmp_path / "saved" / "hopper").critic.alpha_bnn == AlphaBNN(alpha=1, keep_prob=0.5)
 
 
+@pytest.mark.training
 @pytest.mark.parametrize(
     "arguments, key, steps",
     [
@@ -222,6 +230,7 @@ def test_pass_through_values_are_never_evaluated():
     assert run.parse_cmdline_kwargs(given) == {"a": 1e-3, "b": [1, 2], "c": "print('x')", "d": "relu", "e": None}
 
 
+@pytest.mark.training
 @pytest.mark.parametrize(
     "arguments, cause",
     [("", "use --alg trpo_mpi"), ("--alg trpo_mpi --max_lk=1", "max_lk"), ("--alg trpo_mpi --num_env 2", "MPI ranks")],
@@ -231,6 +240,7 @@ def test_run_names_a_mistake(arguments, cause, tmp_path):
         run.main([*arguments.split(), "--env=tasks:Target", f"--log_path={tmp_path}"])
 
 
+@pytest.mark.training
 def test_ppo1_run_mujoco(tmp_path):
     command = [sys.executable, "-m", "baselines_bnn.ppo1.run_mujoco", "--env", "Hopper-v2", "--num_timesteps", "1"]
     assert "| EpRewMean" in succeed(command, OPENAI_LOGDIR=str(tmp_path)).stdout

@@ -11,12 +11,12 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from baselines_bnn.agents.export import export
-from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.base.errors import SavedFileError, UsageError
 from baselines_bnn.base.files import PathLike
 from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.base.storage import blame_file, load_tree, model_path, save_tree
+from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.bnn.posterior import Posterior
 from baselines_bnn.envs.spaces import (
     ObservationCodec,

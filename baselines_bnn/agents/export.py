@@ -10,7 +10,6 @@ from gymnasium import spaces
 from baselines_bnn.base.files import PathLike
 from baselines_bnn.envs.spaces import categories, leaves
 
-
 _Graph = Callable[[tf.Tensor], tf.Tensor]
 
 

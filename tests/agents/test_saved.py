@@ -22,6 +22,7 @@ OBS = np.array([[-0.9], [0.1], [0.7]])
 ALGORITHMS = ["ppo", "trpo", "ddpg"]
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_a_released_run_opens_and_continues(algorithm, tmp_path):
     agent, expected = load(KEPT / algorithm), EXPECTED[algorithm]
@@ -36,6 +37,7 @@ def test_a_released_run_opens_and_continues(algorithm, tmp_path):
     np.testing.assert_allclose(load(folder).posterior(OBS).samples, expected["passes_after_resume"], atol=1e-3)
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("algorithm", ["trpo", "ddpg"])
 def test_a_loaded_agent_acts_exactly_as_the_saved_one(algorithm, tmp_path):
     agent = learn(algorithm, tasks.make("Target"), 64, keep_prob_V=0.5, mc_samples=3, normalize_returns=True)
@@ -47,6 +49,7 @@ def test_a_loaded_agent_acts_exactly_as_the_saved_one(algorithm, tmp_path):
     assert copy.spread_limit() == agent.spread_limit()
 
 
+@pytest.mark.training
 def test_load_path_starts_from_the_model(tmp_path):
     frozen = {"load_path": KEPT / "ppo", "optim_stepsize": 0, "critic": "plain"}
     assert train("ppo", tmp_path / "run", 64, **frozen) == 0
@@ -55,6 +58,7 @@ def test_load_path_starts_from_the_model(tmp_path):
     assert new["ob_rms"]["count"] == old["ob_rms"]["count"] + 64
 
 
+@pytest.mark.training
 @pytest.mark.parametrize(
     "algorithm, settings, cause",
     [
@@ -105,6 +109,7 @@ def test_a_bad_observation_is_refused(obs, cause):
         load(KEPT / "ppo").predict(obs)
 
 
+@pytest.mark.training
 def test_an_export_runs_without_this_package(tmp_path):
     nested = spaces.Dict(cell=spaces.Discrete(3, start=1), speed=spaces.Box(-1, 1, (1,)))
     discrete = PolicyWithValue(nested, spaces.MultiDiscrete([4, 5], start=[1, 0]), alpha_bnn=AlphaBNN(mc_samples=3))

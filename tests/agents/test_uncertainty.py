@@ -48,6 +48,7 @@ def test_diagnostics_use_the_noise_of_earlier_batches_only():
     assert (third["value_offset"], third["value_coverage90"]) == pytest.approx((-30, 0), abs=0.05)
 
 
+@pytest.mark.training
 def test_pop_art_keeps_every_pass():
     agent, obs = learn("ppo", tasks.make("Target"), 64, keep_prob_V=0.5, mc_samples=4), np.linspace(-1, 1, 5)[:, None]
     before = agent.posterior(obs).samples
@@ -56,6 +57,7 @@ def test_pop_art_keeps_every_pass():
     np.testing.assert_allclose(agent.posterior(obs).samples, before, atol=1e-3)
 
 
+@pytest.mark.training
 def test_normalised_returns_make_the_critic_scale_free(log_dir):
     settings = {"keep_prob_V": 0.7, "mc_samples": 8, "gamma": 0.5, "vf_stepsize": 0.01, "normalize_returns": True}
     settings["max_kl"] = 1e-12  # so that both critics value one policy
@@ -74,6 +76,7 @@ def test_normalised_returns_make_the_critic_scale_free(log_dir):
     assert progress(log_dir).value_coverage90.tail(25).mean() > 0.85
 
 
+@pytest.mark.training
 def test_the_example_is_less_sure_beyond_its_data(tmp_path):
     output = succeed([sys.executable, ROOT / "docs" / "examples" / "critic_alone.py"], cwd=tmp_path).stdout
     _, on_data, beyond = map(float, re.findall(r"\d+\.\d+", output))

@@ -20,6 +20,7 @@ def short_run(folder, **settings):
     return [*script("run_trpo"), *flags("trpo", folder, 384, critic="plain", **settings)]
 
 
+@pytest.mark.training
 def test_two_ranks_follow_the_mean_of_their_gradients(tmp_path):
     for ranks in (1, 2):
         succeed([sys.executable, TESTS / "scripts" / "gradient_step.py", tmp_path / f"{ranks}.npz"], ranks)
@@ -33,6 +34,7 @@ def test_two_ranks_follow_the_mean_of_their_gradients(tmp_path):
     assert "rank 1 differ" in str(together["complaint"])
 
 
+@pytest.mark.training
 def test_episodes_of_one_step_beside_endless_ones(tmp_path):
     done = succeed(short_run(tmp_path, env="tasks:Uneven", eval_interval=3), ranks=2)
     rows = progress(tmp_path)
@@ -43,6 +45,7 @@ def test_episodes_of_one_step_beside_endless_ones(tmp_path):
     assert done.stderr == ""
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("flag, cause", [("--gama=1", "did you mean --gamma?"), ("--env=Walker3d", "Walker2d?")])
 def test_a_mistake_is_named_once(flag, cause):
     done = launch([*script("run_trpo"), "--env=Hopper", flag], ranks=3)
@@ -50,6 +53,7 @@ def test_a_mistake_is_named_once(flag, cause):
     assert len(done.stderr.splitlines()) == 1 and cause in done.stderr
 
 
+@pytest.mark.training
 @needs_open_mpi
 def test_a_library_that_is_not_the_launchers_is_refused(tmp_path):
     for library, cause in [("libmpi.so.40", "each is alone"), ("libmissing.so", "cannot load")]:
@@ -58,6 +62,7 @@ def test_a_library_that_is_not_the_launchers_is_refused(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.training
 @needs_open_mpi
 def test_open_mpis_launcher_brings_its_own_library(tmp_path):
     succeed([*OPEN_MPI, *short_run(tmp_path)])
@@ -65,6 +70,7 @@ def test_open_mpis_launcher_brings_its_own_library(tmp_path):
     assert progress(tmp_path).TimestepsSoFar.tolist() == [128, 256, 384]
 
 
+@pytest.mark.training
 def test_two_hosts(tmp_path):
     """Two network namespaces with their own host names, joined by a virtual cable."""
     private = ["unshare", "--user", "--map-root-user", "--net", "--mount"]

@@ -11,6 +11,7 @@ from baselines_bnn.envs.tasks import resolve_task
 from baselines_bnn.runs.algorithms import ALGORITHMS
 
 
+@pytest.mark.training
 def test_help_imports_nothing_heavy():
     code = """
 import contextlib, sys
@@ -70,6 +71,7 @@ def test_the_defaults_are_the_papers(algorithm, task, keep_prob, passes, alpha):
     assert penalties == ([0, 0.01, 0] if algorithm == "ddpg" else [0, keep_prob, keep_prob])
 
 
+@pytest.mark.training
 def test_the_wheel_trains_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(ROOT / "baselines_bnn", source / "baselines_bnn")

@@ -21,6 +21,7 @@ def saved_steps(folder):
     return steps
 
 
+@pytest.mark.training
 @pytest.mark.parametrize(
     "event, cause, saved",
     [
@@ -36,6 +37,7 @@ def test_trouble_on_one_rank_ends_both(event, cause, saved, tmp_path):
     assert saved_steps(tmp_path) == saved
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("algorithm", ["ppo", "ddpg"])
 def test_an_infinite_reward_is_named(algorithm, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("EVENT", "inf:0:13")
@@ -43,6 +45,7 @@ def test_an_infinite_reward_is_named(algorithm, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().err == "Error: The environment returned a reward of inf at step 3 of an episode.\n"
 
 
+@pytest.mark.training
 def test_a_full_disk(tmp_path):
     disk, copy = tmp_path / "disk", tmp_path / "copy"
     disk.mkdir()
@@ -57,6 +60,7 @@ def test_a_full_disk(tmp_path):
     assert load(copy).predict([0.0]).shape == (1,)
 
 
+@pytest.mark.training
 def test_a_folder_that_is_in_use_or_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()
     with lock_folder(tmp_path):
@@ -65,6 +69,7 @@ def test_a_folder_that_is_in_use_or_cannot_be_written(tmp_path):
             assert done.returncode == 2 and done.stderr.count(cause) == 1
 
 
+@pytest.mark.training
 @pytest.mark.parametrize(
     "algorithm, name", [("ddpg", "memory_limit"), ("ppo", "mc_samples"), ("trpo", "num_hidden")]
 )  # fmt: skip

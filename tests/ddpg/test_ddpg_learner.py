@@ -37,6 +37,7 @@ def test_targets_from_the_target_critics_passes(target_q, deviations):
     np.testing.assert_allclose(agent.preview(batch)[-2], batch["rewards"][:, 0] + 0.9 * following, rtol=1e-6)
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("keep_prob", [0.7, 1])
 def test_the_actor_climbs_mean_plus_risk_even_at_zero_spread(keep_prob):
     agent, batch = filled_agent(AlphaBNN(keep_prob=keep_prob, mc_samples=6, risk=-1.5))
@@ -45,6 +46,7 @@ def test_the_actor_climbs_mean_plus_risk_even_at_zero_spread(keep_prob):
     assert np.isfinite(agent.actor_optimizer.m).all() and np.any(agent.actor_optimizer.m)
 
 
+@pytest.mark.training
 def test_clipping_limits_each_variables_gradient():
     agent, _ = filled_agent(clip_norm=1e-4)
     agent.train()
@@ -53,6 +55,7 @@ def test_clipping_limits_each_variables_gradient():
     assert max(np.linalg.norm(piece) for piece in tf.split(flat, sizes)) == pytest.approx(1e-4, rel=1e-4)
 
 
+@pytest.mark.training
 def test_pop_art_moves_the_scale_and_keeps_the_predictions():
     agent, _ = filled_agent(normalize_returns=True, enable_popart=True, actor_lr=0, critic_lr=0)
     obs = np.random.normal(size=(5, 2))

@@ -171,6 +171,7 @@ def test_a_finished_run_that_lost_episodes_is_refused(tmp_path, capsys):
     assert "counts 12 episodes, and the monitor files hold 10" in capsys.readouterr().err
 
 
+@pytest.mark.training
 def test_records_give_the_same_report_without_tensorflow(tmp_path):
     code = "import sys; from baselines_bnn.cli.main import main; sys.exit(main() or 'tensorflow' in sys.modules)"
     succeed([sys.executable, "-c", code, "report", KEPT / "ddpg", "--out=first", "--records=records"], cwd=tmp_path)

@@ -65,6 +65,7 @@ def test_a_mistake_in_the_file_is_named(old, new, cause, tmp_path, capsys):
     assert cause in capsys.readouterr().err
 
 
+@pytest.mark.training
 def test_a_sweep_survives_a_failure_then_skips_and_resumes(tmp_path):
     command = [*script("run_sweep"), "--algorithms", "trpo", "--envs", "tasks:Eventful", "tasks:Target"]
     command += ["--critics", "plain", "--seeds", "1", "--log_dir", tmp_path, *SHORT, "--set", "num_timesteps", "192"]
@@ -79,6 +80,7 @@ def test_a_sweep_survives_a_failure_then_skips_and_resumes(tmp_path):
     assert [start["timesteps"] for start in json.loads((resumed / "metadata.json").read_text())["starts"]] == [0, 128]
 
 
+@pytest.mark.training
 def test_under_mpirun_each_run_has_its_own_world(tmp_path):
     command = [*script("run_sweep"), "--algorithms", "trpo", "--envs", "tasks:Target", "--critics", "plain"]
     command += ["--seeds", "1-2", "--log_dir", tmp_path, *SHORT, "--set", "num_timesteps", "64"]

@@ -32,6 +32,7 @@ def policy_fn(dropout, keep_prob):
     )  # fmt: skip
 
 
+@pytest.mark.training
 def test_ppo_with_dropout(tmp_path):
     logger.configure(str(tmp_path))
     U.make_session(num_cpu=1).__enter__()
@@ -50,6 +51,7 @@ def test_ppo_with_dropout(tmp_path):
     assert bench.load_results(str(tmp_path))["episode_lengths"] == [10] * 12
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("override_reg, l2", [(None, 0), (123.0, 1.0)])
 def test_trpo_takes_its_penalty_from_the_keep_probability(override_reg, l2):
     calls = []
@@ -60,6 +62,7 @@ def test_trpo_takes_its_penalty_from_the_keep_probability(override_reg, l2):
     assert [call["l2"] for call in calls] == [l2, l2]
 
 
+@pytest.mark.training
 def test_ddpg_with_the_options_that_crashed(tmp_path):
     logger.configure(str(tmp_path))
     noise = AdaptiveParamNoiseSpec(initial_stddev=1e-6, desired_action_stddev=0.2)
@@ -77,6 +80,7 @@ def test_ddpg_with_the_options_that_crashed(tmp_path):
     assert agent.critic.alpha_bnn.mask_refresh == "never"
 
 
+@pytest.mark.training
 @pytest.mark.parametrize(
     "command, ranks, notice, monitors",
     [

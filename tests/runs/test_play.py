@@ -39,6 +39,7 @@ def test_the_mean_and_its_error(capsys, tmp_path):
     assert line not in capsys.readouterr().out
 
 
+@pytest.mark.training
 def test_the_best_model_is_that_of_the_best_evaluation(hopper):
     rows = progress(hopper)
     best = rows.loc[rows["eval/return"].idxmax()]
@@ -47,6 +48,7 @@ def test_the_best_model_is_that_of_the_best_evaluation(hopper):
     assert main("play", [str(hopper), "--best", "--episodes=1"]) == 0
 
 
+@pytest.mark.training
 @pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs the system package libosmesa6")
 @pytest.mark.parametrize("name, frames", [("hop.gif", 2), ("hop.mp4", 10)])
 def test_recording_without_a_display(name, frames, hopper, tmp_path):
@@ -55,6 +57,7 @@ def test_recording_without_a_display(name, frames, hopper, tmp_path):
     assert len(film) == frames and film[0].std() > 10
 
 
+@pytest.mark.training
 @pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs the system package libosmesa6")
 def test_the_camera_follows_a_body_that_has_run_far():
     program = """
@@ -82,6 +85,7 @@ def test_a_saved_environment_runs_only_when_trusted(tmp_path, capsys):
     assert "pass --trust" in output.err and len(re.findall("Episode .* in 10 steps", output.out)) == 10
 
 
+@pytest.mark.training
 @pytest.mark.parametrize(
     "arguments, cause",
     [

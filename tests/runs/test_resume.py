@@ -32,6 +32,7 @@ def finished(original, tmp_path):
     return shutil.copytree(original, tmp_path / "run")
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("algorithm, ranks", [("ppo", 1), ("trpo", 2), ("ddpg", 1)])
 def test_a_killed_run_continues_exactly(algorithm, ranks, tmp_path, capsys):
     settings = {"env": "tasks:Eventful", "resume": True, "checkpoint_interval": 3, **SETTINGS[algorithm]}
@@ -55,6 +56,7 @@ def test_a_killed_run_continues_exactly(algorithm, ranks, tmp_path, capsys):
     assert len(set(returns)) == ranks
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("name, status", [("SIGTERM", 143), ("SIGINT", 130)])
 def test_a_signal_saves_and_exits(name, status, finished, monkeypatch, capsys):
     monkeypatch.setenv("EVENT", f"{name}:0:30")
@@ -63,6 +65,7 @@ def test_a_signal_saves_and_exits(name, status, finished, monkeypatch, capsys):
     assert checkpoints.read_manifest(finished / "checkpoint")["log_lines"]["progress.csv"] == 4
 
 
+@pytest.mark.training
 def test_extending_on_mujoco_equals_a_longer_run_even_after_a_torn_checkpoint(tmp_path, monkeypatch, capsys):
     settings = {"critic": "plain", "env": "Hopper", "resume": True, "tensorboard": True}
     assert train("trpo", tmp_path / "long", 320, **settings) == 0
@@ -77,6 +80,7 @@ def test_extending_on_mujoco_equals_a_longer_run_even_after_a_torn_checkpoint(tm
     assert events.EpRewMean.tolist() == pytest.approx(progress(tmp_path / "long").EpRewMean.tolist())
 
 
+@pytest.mark.training
 def test_another_rank_count_continues_with_a_notice(finished):
     command = [*script("run_trpo"), *flags("trpo", finished, 384, resume=True, **PLAIN)]
     assert "it is not exact" in succeed(command, ranks=2).stdout
@@ -84,6 +88,7 @@ def test_another_rank_count_continues_with_a_notice(finished):
     assert len(bench.load_results(finished)) == progress(finished).EpisodesSoFar.iloc[-1]
 
 
+@pytest.mark.training
 def test_an_episode_that_does_not_replay_starts_anew(tmp_path, capsys):
     settings = {"critic": "plain", "env": "tasks:Unrepeatable", "resume": True, "schedule": "linear"}
     assert [train("ppo", tmp_path / "run", steps, **settings) for steps in (64, 128)] == [0, 0]
@@ -102,6 +107,7 @@ def make_newer(folder):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
 
 
+@pytest.mark.training
 @pytest.mark.parametrize(
     "change, settings, cause",
     [
@@ -126,6 +132,7 @@ def test_a_refusal_names_its_cause_and_changes_nothing(change, settings, cause, 
     assert contents() == before
 
 
+@pytest.mark.training
 def test_overwrite_repeats_the_run_and_spares_other_files(original, finished):
     (finished / "notes.txt").write_text("mine")
     assert train("trpo", finished, 128, overwrite=True, **PLAIN) == 0
@@ -133,6 +140,7 @@ def test_overwrite_repeats_the_run_and_spares_other_files(original, finished):
     assert (finished / "notes.txt").read_text() == "mine"
 
 
+@pytest.mark.training
 def test_evaluation_leaves_training_as_it_was(original, tmp_path):
     assert train("trpo", tmp_path / "run", 128, eval_interval=0, **PLAIN) == 0
     with_evaluation, without = progress(original), progress(tmp_path / "run").drop(columns="TimeElapsed")

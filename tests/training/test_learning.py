@@ -18,6 +18,7 @@ NESTED = spaces.Dict(
 )
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("critic", ["plain", "l2", "alpha"])
 @pytest.mark.parametrize("algorithm", LEARNING)
 def test_each_critic_learns_without_retracing(algorithm, critic, log_dir, monkeypatch):
@@ -32,6 +33,7 @@ def test_each_critic_learns_without_retracing(algorithm, critic, log_dir, monkey
     assert (progress(log_dir).value_std > 0).all() == (critic == "alpha")
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("algorithm, bootstrap", [("trpo", True), ("trpo", False), ("ddpg", True), ("ddpg", False)])
 def test_the_value_of_a_constant_reward_under_a_time_limit(algorithm, bootstrap):
     """1 / (1 − γ) if the limit bootstraps. If it ends one step in ten, V = 1 + 0.9 γ V."""
@@ -41,6 +43,7 @@ def test_the_value_of_a_constant_reward_under_a_time_limit(algorithm, bootstrap)
     assert agent.posterior([0.5, 0]).mean == pytest.approx(5 if bootstrap else 1 / 0.28, rel=0.08)
 
 
+@pytest.mark.training
 @pytest.mark.parametrize(
     "algorithm, ob_space, ac_space, best",
     [
@@ -59,6 +62,7 @@ def test_unusual_spaces(algorithm, ob_space, ac_space, best):
     assert agent.predict(env.observations[:3]).shape == (3, *ac_space.shape)
 
 
+@pytest.mark.training
 @pytest.mark.parametrize(
     "algorithm, ac_space, cause",
     [
@@ -73,6 +77,7 @@ def test_impossible_actions_are_refused(algorithm, ac_space, cause):
         learn(algorithm, tasks.AnySpaces(spaces.Discrete(2), ac_space), 64)
 
 
+@pytest.mark.training
 def test_a_zero_gradient_leaves_trpos_policy_alone(log_dir):
     agent = learn("trpo", tasks.Constant(reward=0.0, ends_after=1), 192, critic="plain", normalize_returns=True)
     assert (log_dir / "log.txt").read_text().count("The gradient is zero") == 3
@@ -80,6 +85,7 @@ def test_a_zero_gradient_leaves_trpos_policy_alone(log_dir):
     assert progress(log_dir).meankl.tolist() == [0, 0, 0]
 
 
+@pytest.mark.training
 def test_a_singular_fisher_matrix_never_breaks_the_trust_region(log_dir):
     env = tasks.AnySpaces(spaces.Box(1, 1, (2,)), spaces.Box(-np.inf, np.inf, (2,)))
     agent = learn("trpo", env, 640, critic="plain", cg_damping=0.0, cg_iters=50)
@@ -87,6 +93,7 @@ def test_a_singular_fisher_matrix_never_breaks_the_trust_region(log_dir):
     assert np.isfinite(agent.predict([1, 1])).all()
 
 
+@pytest.mark.training
 def test_divergence_is_named():
     with pytest.raises(TrainingError, match="diverged"):
         learn("ppo", tasks.make("Target"), 640, critic="plain", optim_stepsize=1e30)
