@@ -20,7 +20,6 @@ _MOVED = {
     "common._spaces": "envs.spaces",
     "common._storage": "base.storage",
     "common._video": "envs.video",
-    "fork2017._scripts": "fork2017.scripts",
 }
 
 

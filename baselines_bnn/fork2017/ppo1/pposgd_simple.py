@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from baselines_bnn.fork2017.on_policy import translate
+from baselines_bnn.fork2017.ppo1.arguments import translate
 from baselines_bnn.ppo1 import pposgd_simple as current
 from baselines_bnn.ppo1.pposgd_simple import add_vtarg_and_adv, flatten_lists, traj_segment_generator
 
