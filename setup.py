@@ -12,10 +12,11 @@ setup(
     long_description_content_type="text/markdown",
     packages=find_packages(include=["baselines_bnn", "baselines_bnn.*"]),
     package_data={"baselines_bnn": ["py.typed", "experiments/sweeps/*.toml"]},
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.14",
     install_requires=[
         "tensorflow~=2.22.0",
         "tensorflow-probability[tf]~=0.25.0",  # it imports under TensorFlow 2.22 only with this extra
+        'setuptools>=68; python_version >= "3.12"',  # for the distutils that TensorFlow Probability imports
         "gymnasium[mujoco]>=1.4,<2",
         "mujoco>=4.2",
         "numpy>=2",
@@ -28,5 +29,6 @@ setup(
         "rich>=13",
         "imageio[ffmpeg]>=2.36",
     ],
+    extras_require={"wandb": ["wandb>=0.22"]},
     entry_points={"console_scripts": ["baselines-bnn = baselines_bnn.cli.main:main"]},
 )

@@ -10,19 +10,27 @@ from baselines_bnn.base import not_ported, old_modules
 from baselines_bnn.base.version import VERSION
 
 if TYPE_CHECKING:
-    from baselines_bnn.bnn.option import AlphaBNN
+    from baselines_bnn.agents.evaluation import evaluate
+    from baselines_bnn.bnn.option import AlphaBNN, CriticChoice
     from baselines_bnn.runs.loading import load
+    from baselines_bnn.runs.run import train
 
 __version__ = VERSION
-__all__ = ["AlphaBNN", "load"]
+__all__ = ["AlphaBNN", "CriticChoice", "evaluate", "load", "train"]
 
 old_modules.install()
 not_ported.install()
 
-_HOMES = {"AlphaBNN": "baselines_bnn.bnn.option", "load": "baselines_bnn.runs.loading"}
+_HOMES = {
+    "AlphaBNN": "bnn.option",
+    "CriticChoice": "bnn.option",
+    "evaluate": "agents.evaluation",
+    "load": "runs.loading",
+    "train": "runs.run",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

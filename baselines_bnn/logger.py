@@ -11,12 +11,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, ClassVar, TextIO
+from typing import IO, Any, ClassVar, TextIO
 
+from baselines_bnn.base import messages
 from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.files import replace_atomically
 from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.base.log_readers import read_csv, read_json, read_tb
+from baselines_bnn.base.log_readers import long_cells, read_csv, read_json, read_tb
 
 __all__ = [
     "DEBUG", "INFO", "WARN", "ERROR", "DISABLED", "Logger", "KVWriter", "SeqWriter", "HumanOutputFormat",
@@ -51,7 +52,8 @@ class HumanOutputFormat(KVWriter, SeqWriter):
     def __init__(self, filename_or_file: str | os.PathLike[str] | TextIO, *, append: bool = False) -> None:
         self._owns_file = isinstance(filename_or_file, str | os.PathLike)
         if isinstance(filename_or_file, str | os.PathLike):
-            self.file: TextIO = open(filename_or_file, "a" if append else "w", encoding="utf-8")  # noqa: SIM115
+            mode = "a" if append else "w"
+            self.file: IO[Any] = open(os.fspath(filename_or_file), mode, encoding="utf-8")  # noqa: SIM115
         else:
             self.file = filename_or_file
 
@@ -64,8 +66,7 @@ class HumanOutputFormat(KVWriter, SeqWriter):
         self.writeseq(["\n".join([rule, *(f"| {key:<{left}} | {value:<{right}} |" for key, value in cells), rule])])
 
     def writeseq(self, seq: Iterable[str]) -> None:
-        self.file.write(self._joiner.join(seq) + "\n")
-        self.file.flush()
+        messages.write(self._joiner.join(seq), self.file)
 
     def close(self) -> None:
         if self._owns_file:
@@ -114,7 +115,7 @@ class CSVOutputFormat(KVWriter):
             csv.writer(file, lineterminator="\n").writerow(cells)
 
     def _lines(self) -> list[list[str]]:
-        with open(self._path, encoding="utf-8", newline="") as file:
+        with open(self._path, encoding="utf-8-sig", newline="") as file, long_cells():
             return list(csv.reader(file))
 
 

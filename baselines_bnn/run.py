@@ -1,7 +1,6 @@
 """python -m baselines_bnn.run: baselines' command line, with the α-BNN flags added."""
 
 import argparse
-import ast
 import inspect
 import sys
 from collections.abc import Callable, Sequence
@@ -13,9 +12,10 @@ from typing import Any
 import gymnasium
 
 from baselines_bnn import logger
-from baselines_bnn.base import mpi
+from baselines_bnn.base import literals, mpi
 from baselines_bnn.base.errors import NotPortedError
-from baselines_bnn.base.ranges import check_ranges
+from baselines_bnn.base.fields import check_arguments, declared, idle_notices, respell
+from baselines_bnn.base.messages import notice
 from baselines_bnn.cli import flags
 from baselines_bnn.cli.failures import run_script
 from baselines_bnn.common import models
@@ -24,27 +24,31 @@ from baselines_bnn.common.vec_env import VecNormalize
 from baselines_bnn.envs import video
 from baselines_bnn.envs.tasks import make_task, resolve_task
 from baselines_bnn.runs.algorithms import ALGORITHMS
-from baselines_bnn.training.settings import ALPHA_FLAGS, CriticSettings
+from baselines_bnn.training.settings import ALPHA_FLAGS, RunSettings
 
-_ALGORITHMS = {"trpo_mpi": "trpo", "ddpg": "ddpg", "ppo1": "ppo"}
+_ALGORITHMS = {cls.module.split(".")[1]: cls for cls in ALGORITHMS.values()}  # by baselines' names
+_CRITIC_FLAGS = ["critic", *ALPHA_FLAGS]
+_TARGET_FLAGS = ("target_q", "target_pessimism")
 
 
 def main(args: Sequence[str]) -> Any:
     """Train as the flags say, and return the model."""
     parser, critic_parser = common_arg_parser(), flags.Parser(None, None, add_help=False)
-    flags.add_flags(
-        critic_parser, "α-BNN flags (any of them chooses that critic; with none it is plain)", CriticSettings
-    )
-    critic_parser.set_defaults(critic=None)
+    title = "α-BNN flags (any of them chooses that critic; with none it is plain)"
+    flags.add_flags(critic_parser, title, RunSettings, _CRITIC_FLAGS)
     if {"-h", "--help"} & set(args):
         print(parser.format_help(), critic_parser.format_help().partition("\n\n")[2], sep="\n")
         print("Any other --key=value is passed to the algorithm's learn.")
         raise SystemExit
     # In two steps, because baselines' flags may be abbreviated, and --layer_norm must not pass for one of ours.
     parsed, rest = parser.parse_known_args([arg for arg in args if arg != sys.argv[0]])  # callers pass sys.argv whole
-    critic, rest = critic_parser.parse_known_args(rest)
+    rest = [critic_parser.respell(arg) for arg in rest]
+    switches = [arg for arg in rest if arg.lower().endswith(("=true", "=false"))]  # baselines' form of a switch
+    critic, rest = critic_parser.parse_known_args([arg for arg in rest if arg not in switches])
     get_learn_function(parsed.alg)
-    extra_args = _critic_keywords(parsed, critic) | parse_cmdline_kwargs(rest)
+    extra_args = _learn_keywords(parsed, vars(critic) | parse_cmdline_kwargs(rest + switches))
+    if parsed.save_video_length != parser.get_default("save_video_length") and not parsed.save_video_interval:
+        notice("--save_video_length has no effect without --save_video_interval.")
     if parsed.play or parsed.save_video_interval:
         video.prepare_rendering(window=parsed.play)
 
@@ -75,7 +79,7 @@ def train(args: argparse.Namespace, extra_args: dict[str, Any]) -> tuple[Any, An
 
 
 def build_env(args: argparse.Namespace) -> Any:
-    check_ranges({"num_env": args.num_env, "seed": args.seed})
+    check_arguments(RunSettings, {"num_env": args.num_env, "seed": args.seed})
     env_type, env_id = get_env_type(args)
     filming = args.save_video_interval > 0 and mpi.world().rank == 0
     env: Any = make_vec_env(
@@ -86,7 +90,7 @@ def build_env(args: argparse.Namespace) -> Any:
         folder = Path(logger.get_dir() or ".", "videos")
         env.envs[0] = video.PeriodicRecorder(env.envs[0], folder, args.save_video_interval, args.save_video_length)
     # Rewards only: the agent standardises observations itself, so that the saved model acts on raw ones.
-    return VecNormalize(env, ob=False) if env_type == "mujoco" and args.alg != "ppo1" else env
+    return VecNormalize(env, ob=False, use_tf=True) if env_type == "mujoco" and args.alg != "ppo1" else env
 
 
 def get_env_type(args: argparse.Namespace) -> tuple[str, str]:
@@ -112,25 +116,30 @@ def get_learn_function_defaults(alg: str, env_type: str) -> dict[str, Any]:
 
 def parse_cmdline_kwargs(args: Sequence[str]) -> dict[str, Any]:
     """--key=value as keywords. A value is a Python literal, or else stays text; nothing is evaluated."""
-
-    def literal(text: str) -> Any:
-        try:
-            return ast.literal_eval(text)
-        except (ValueError, SyntaxError):
-            return {"true": True, "false": False}.get(text.lower(), text)
-
-    return {key.replace("-", "_"): literal(value) for key, value in parse_unknown_args(args).items()}
+    return {key.replace("-", "_"): literals.parse(value) for key, value in parse_unknown_args(args).items()}
 
 
-def _critic_keywords(args: argparse.Namespace, critic: argparse.Namespace) -> dict[str, Any]:
-    given = {flag: getattr(critic, flag) for flag in ALPHA_FLAGS if getattr(critic, flag) is not None}
-    if not (given or critic.critic):
-        return {}
-    settings = ALGORITHMS[_ALGORITHMS[args.alg]](env=args.env, critic=critic.critic or "alpha", **given).resolved()
-    return {
-        "alpha_bnn": settings.alpha_bnn() if settings.critic == "alpha" else None,
-        "critic_l2_reg": settings.critic_l2_reg,
-    }
+def _learn_keywords(args: argparse.Namespace, given: dict[str, Any]) -> dict[str, Any]:
+    """The run scripts' flags mean here what they mean there. What is not given keeps baselines' default."""
+    cls = _ALGORITHMS[args.alg]
+    spellings = {alias for name, one in declared(cls).items() for alias in (name, *one.metadata["aliases"])}
+    spellings -= {"activation", "num_hidden", "env_kwargs", "env_wrapper"}  # these take more forms here, or none
+    ours = respell([(name, value) for name, value in given.items() if name in spellings and value is not None], cls)
+    others = {name: value for name, value in given.items() if name not in spellings or value is None}
+    chosen = ours.keys() & {*_CRITIC_FLAGS, *_TARGET_FLAGS}
+    penalized = "l2" if "critic_l2_reg" in ours else "plain"
+    settings = cls(**{"env": args.env, "critic": "alpha" if chosen else penalized} | ours)
+    # learn has the notices for the rest, since it knows its own defaults.
+    notice(*idle_notices(item for item in settings.idle(ours) if item[0] in {*chosen, "critic_l2_reg", "popart"}))
+    resolved = settings.resolved().learn_keywords()
+    keywords = {name: getattr(settings, name) for name in ours if name not in chosen}
+    if chosen:
+        option = settings.resolved().option()
+        keywords |= {"alpha_bnn" if settings.critic == "alpha" or option is None else "critic": option}
+        keywords |= {name: resolved[name] for name in ("critic_l2_reg", *_TARGET_FLAGS) if name in resolved}
+    if args.alg == "ddpg" and settings.normalize_returns and chosen:  # baselines' own default is off
+        keywords.setdefault("popart", settings.popart)
+    return keywords | others
 
 
 def _learn(alg: str, **keywords: Any) -> Any:

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -68,6 +70,19 @@ def learn_from_segment(algorithm, pi, segment, minibatches, prepare, **keywords)
     return calls[-1]
 
 
+def energy_in_float64(passes, targets, alpha, tau, kind):
+    """The energy, its gradient in the passes, and for each example whether float32 can resolve the passes' weights."""
+    errors = passes.astype(float) - targets
+    losses = tau / 2 * (errors**2 if kind == "example" else np.sum(errors**2, axis=1, keepdims=True))
+    least = losses.min(axis=0)
+    gaps = alpha * (losses - least)
+    values = least - np.log1p(np.expm1(-gaps).mean(axis=0)) / alpha if alpha else losses.mean(axis=0)
+    rounding = alpha * least * 2.0**-21
+    resolved = (rounding < 1e-3) | (np.sort(gaps, axis=0)[1] > 20 + 4 * rounding)
+    weights = np.exp(-gaps) / np.exp(-gaps).sum(axis=0)
+    return values.squeeze(), weights * tau * errors, np.broadcast_to(resolved, targets.shape)
+
+
 def flags(algorithm, folder, steps, env="tasks:Target", **settings):
     given = {"env": env, "log_dir": folder, "num_timesteps": steps, **SMALL[algorithm], **settings}
     return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items()]
@@ -75,22 +90,41 @@ def flags(algorithm, folder, steps, env="tasks:Target", **settings):
 
 def train(algorithm, folder, steps, **settings):
     """The training command, in this process. Gives its exit status."""
-    previous = logger.Logger.CURRENT
-    try:
-        return main(algorithm, flags(algorithm, folder, steps, **settings))
-    finally:
-        logger.Logger.CURRENT = previous
+    return main(algorithm, flags(algorithm, folder, steps, **settings))
 
 
 def script(name):
     return [sys.executable, str(ROOT / "run_scripts" / f"{name}.py")]
 
 
+def environment(**variables):
+    return environment_outside_the_job() | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, TESTS]))} | variables
+
+
+@contextmanager
+def start(command, **variables):
+    """A command in the background, which is killed at the latest when the block ends."""
+    command, pipes = list(map(str, command)), {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, env=environment(**variables), stdin=subprocess.DEVNULL, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 def launch(command, ranks=1, cwd=None, **variables):
     """Run a command to its end. `timeout` ends mpirun with SIGTERM, which takes the ranks along."""
-    environment = environment_outside_the_job() | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, TESTS]))} | variables
     command = ["timeout", "-k", "10", str(TIMEOUT), *mpirun(ranks), *map(str, command)]
-    done = subprocess.run(command, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=cwd, env=environment(**variables), stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
     assert done.returncode != 124, f"it hung:\n{done.stdout}\n{done.stderr}"
     return done
 

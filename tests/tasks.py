@@ -3,6 +3,8 @@
 import os
 import signal
 import sys
+import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -42,6 +44,9 @@ class Eventful(Target):
                 raise RuntimeError("the simulator broke")
             if what == "exit":
                 sys.exit(0)
+            if what == "hang":
+                Path(os.environ["HANGING"]).write_text(str(os.getpid()))
+                time.sleep(1000)
             if what.startswith("SIG"):
                 os.kill(os.getpid(), getattr(signal, what))
             ob, reward = ob * np.nan if what == "nan" else ob, np.inf if what == "inf" else reward
@@ -116,6 +121,30 @@ class OldGym:
         return ob, reward, done, {}
 
 
+class Counter(gymnasium.Env):
+    """It shows its age. Episodes end by turns: after `length` steps in a fall, then after two more in a time limit."""
+
+    observation_space, action_space = spaces.Box(0, 99, (1,), np.float64), spaces.Box(-1, 1, (1,))
+
+    def __init__(self, length=3, shape=(1,)):
+        assert isinstance(shape, tuple)
+        self.length, self.episodes = length, 0
+
+    def reset(self, *, seed=None, options=None):
+        self.age, self.episodes = 0, 1 if seed is not None else self.episodes + 1
+        return np.zeros(1), {}
+
+    def step(self, action):
+        self.age += 1
+        falls, cut = self.episodes % 2 == 1 and self.age == self.length, self.age == self.length + 2
+        return np.array([float(self.age)]), 1.0, falls, cut, {"is_success": cut}
+
+
+class Doubled(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return 2 * reward
+
+
 def make(name, **keywords):
     return gymnasium.make(f"{name}-v0", disable_env_checker=True, **keywords)
 
@@ -123,3 +152,4 @@ def make(name, **keywords):
 for task in (Target, Eventful, Unrepeatable, Constant):
     gymnasium.register(f"{task.__name__}-v0", task, max_episode_steps=10)
 gymnasium.register("Uneven-v0", Uneven)
+gymnasium.register("Counter-v0", Counter)

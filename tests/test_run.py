@@ -233,7 +233,7 @@ def test_pass_through_values_are_never_evaluated():
 @pytest.mark.training
 @pytest.mark.parametrize(
     "arguments, cause",
-    [("", "use --alg trpo_mpi"), ("--alg trpo_mpi --max_lk=1", "max_lk"), ("--alg trpo_mpi --num_env 2", "MPI ranks")],
+    [("", "use --alg trpo_mpi"), ("--alg trpo_mpi --max_lk=1", "max_lk")],
 )
 def test_run_names_a_mistake(arguments, cause, tmp_path):
     with pytest.raises((UsageError, NotPortedError), match=cause):

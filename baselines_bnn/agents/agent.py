@@ -5,7 +5,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import cloudpickle
 import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
@@ -13,18 +12,23 @@ from gymnasium import spaces
 from baselines_bnn.agents.export import export
 from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.base.errors import SavedFileError, UsageError
+from baselines_bnn.base.fields import UNIT, check
 from baselines_bnn.base.files import PathLike
-from baselines_bnn.base.ranges import check_ranges
+from baselines_bnn.base.messages import notice
 from baselines_bnn.base.storage import blame_file, load_tree, model_path, save_tree
 from baselines_bnn.bnn.masks import Masks
+from baselines_bnn.bnn.option import CriticChoice
 from baselines_bnn.bnn.posterior import Posterior
+from baselines_bnn.envs.description import Task, pickled
 from baselines_bnn.envs.spaces import (
     ObservationCodec,
     action_decoder,
     as_gymnasium_space,
     build_space,
     describe_space,
+    same_but_for_dtype,
 )
+from baselines_bnn.envs.wrapping import Statistics, read_statistics, write_statistics
 from baselines_bnn.nn.normalizer import Normalizer
 from baselines_bnn.nn.numpy_network import NumpyNetwork
 
@@ -50,19 +54,30 @@ class Agent:
         self.observation_space, self.action_space = self._observations.space, as_gymnasium_space(ac_space)
         is_box = isinstance(self.observation_space, spaces.Box)
         self.input_shape = self.observation_space.shape if is_box else (self._observations.size,)
-        self.env_id: str | None = None
+        self.task = Task()
+        self.trusted = True  # whether making its task may run code that came with a file
+        self.masks_settled = False  # loaded or trained with, so that training must not replace them
+        self.env_normalizers: dict[str, Any] = {}  # those of the environment's wrappers, which are saved with the agent
+        self._env_statistics: Statistics = {}
         self.ob_rms = normalizer(shape=(self._observations.size,)) if normalizer else None
         self.ob_clip = [float(bound) for bound in observation_range]
         self.decode_action = action_decoder(self.action_space)
         self._familiar = np.zeros((0, self._observations.size), np.float32)
         self._rng = np.random.default_rng(np.random.randint(2**31))  # for users' calls; training has its own streams
-        self._pickled_env_fn: np.ndarray | None = None
 
     if not TYPE_CHECKING:  # to a type checker it would make every name valid
 
         def __getattr__(self, name: str) -> Any:
             advice = "; it was a TensorFlow 1 tensor: use predict, step or posterior" if name in _GRAPH_MEMBERS else ""
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{advice}.")
+
+    @property
+    def env_id(self) -> str | None:
+        return self.task.id
+
+    @env_id.setter
+    def env_id(self, env_id: str | None) -> None:
+        self.task = Task(env_id)
 
     def predict(self, obs: Any, deterministic: bool = True) -> Any:
         """The action for env.step from one raw observation, or a batch of actions from a batch."""
@@ -74,9 +89,9 @@ class Agent:
 
     def spread_limit(self, quantile: float = 0.99) -> float:
         """That quantile of the spread on states from the end of training."""
-        check_ranges({"quantile": quantile})
-        if self.value_function.critic.alpha_bnn is None:
-            raise UsageError("This agent's critic has no dropout, so it has no spread.")
+        check("quantile", quantile, UNIT)
+        if self.value_function.critic.option is None:
+            raise UsageError("This agent's critic has a single pass, so it has no spread.")
         if not len(self._familiar):
             raise UsageError("This agent has not been trained, so no state is familiar to it.")
         return float(np.quantile(self.flat_posterior(self._familiar).std, quantile))
@@ -90,7 +105,7 @@ class Agent:
         self.save_with_notes(save_path, env_fn)
 
     def load(self, load_path: PathLike) -> None:
-        """Take the weights and normalisers of a saved agent with the same spaces and networks."""
+        """Take the weights, masks and normalisers of a saved agent with the same spaces and networks."""
         path = model_path(load_path)
         saved = load_tree(path, "model")
         with blame_file(path):
@@ -101,7 +116,15 @@ class Agent:
             for key, value in mine["architecture"].items():
                 if _without_code(saved["architecture"][key]) != _without_code(value):
                     raise SavedFileError(f"{path} has {key} = {saved['architecture'][key]}, and this agent {value}.")
-            self.restore(saved, with_masks=saved["alpha_bnn"] == mine["alpha_bnn"])
+            theirs, ours = (_critic_shape(one.get("critic")) for one in (saved, mine))
+            if theirs != ours:
+                raise SavedFileError(f"{path} has {theirs}, and this agent {ours}.")
+            self.restore(saved, with_masks=_mask_shape(saved["alpha_bnn"]) == _mask_shape(mine["alpha_bnn"]))
+            self.trusted = False
+        if self._env_statistics.keys() - self.env_normalizers.keys():
+            notice(
+                f"{path} holds the statistics of a normalising wrapper, such as VecNormalize, which this task lacks."
+            )
 
     def export(self, path: PathLike) -> None:
         """Write a SavedModel with `act` and `posterior` signatures on batches of raw observations."""
@@ -119,34 +142,46 @@ class Agent:
         export(path, *spaces, lambda flat: self._action_graph(normalized(flat))[0], passes)
 
     def save_with_notes(self, path: PathLike, env_fn: Any = None, **notes: Any) -> None:
-        code = self._pickled_env_fn if env_fn is None else np.frombuffer(cloudpickle.dumps(env_fn), np.uint8)
+        task = self.task if env_fn is None else Task(self.env_id, code=pickled(env_fn))
         path = Path(path).expanduser()
         path.parent.mkdir(parents=True, exist_ok=True)
-        state = {"state": self.get_state(), "rank_state": self.get_rank_state()}
-        save_tree(path, "model", {**self._description(), **state, "env_fn": code, "notes": notes})
+        state = {"state": self.get_state(), "rank_state": self.get_rank_state(), "extras": self._get_extras()}
+        save_tree(path, "model", {**self._description(), **task.describe(), **state, "notes": notes})
+
+    def env_statistics(self) -> Statistics:
+        return read_statistics(self.env_normalizers) or self._env_statistics
 
     def _description(self) -> dict[str, Any]:
-        option = self.value_function.critic.alpha_bnn
+        option, choice = self.value_function.critic.alpha_bnn, self.value_function.critic.option
         droq = bool(option and option.layer_norm_after_dropout)
         shared = {"normalize_observations": self.ob_rms is not None, "layer_norm_after_dropout": droq}
         return {
             "kind": self.kind,
-            "env_id": self.env_id,
             "observation_space": describe_space(self.observation_space),
             "action_space": describe_space(self.action_space),
             "architecture": {**shared, **self._architecture()},
             "alpha_bnn": asdict(option) if option else None,
+            "critic": choice.describe() if isinstance(choice, CriticChoice) else None,
         }
 
-    def check_spaces(self, path: Path, ob_space: Any, ac_space: Any) -> None:
+    def check_spaces(self, path: object, ob_space: Any, ac_space: Any) -> None:
         for mine, other in ((self.observation_space, ob_space), (self.action_space, ac_space)):
-            if describe_space(mine) | {"dtype": None} != describe_space(other) | {"dtype": None}:
+            if not same_but_for_dtype(mine, other):
                 raise SavedFileError(f"{path} is for another task: the space {other} does not match {mine}.")
 
     def restore(self, saved: dict[str, Any], with_masks: bool = True) -> None:
-        self.env_id, self._pickled_env_fn = saved["env_id"], saved["env_fn"]
+        self.task, self.masks_settled = Task.rebuild(saved), with_masks
         self.set_state(saved["state"])
         self.set_rank_state(saved["rank_state"] | ({} if with_masks else {"masks": self.value_function.masks.keep}))
+        self._set_extras(saved.get("extras", {}), with_masks)
+
+    def _get_extras(self) -> dict[str, Any]:
+        """What a model's file holds besides the state that training shares and checkpoints."""
+        return {"env_statistics": self.env_statistics()}
+
+    def _set_extras(self, extras: dict[str, Any], with_masks: bool) -> None:
+        self._env_statistics = extras.get("env_statistics", {})
+        write_statistics(self.env_normalizers, self._env_statistics)
 
     def _flatten(self, obs: Any) -> np.ndarray:
         flat = self._observations.flatten(obs)
@@ -215,6 +250,14 @@ class Agent:
     def _action_graph(self, obs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
         """For export: the flat noise-free action before clipping, and the critic's second input."""
         raise NotImplementedError
+
+
+def _critic_shape(choice: dict[str, Any] | None) -> str:
+    return f"the critic {choice['builder']} with K = {choice['mc_samples']}" if choice else "one critic network"
+
+
+def _mask_shape(option: dict[str, Any] | None) -> Any:
+    return option and (option["keep_prob"], option["mc_samples"])
 
 
 def _without_code(value: Any) -> Any:

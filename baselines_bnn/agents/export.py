@@ -50,7 +50,7 @@ def _encode(x: tf.Tensor, leaf: Any) -> tf.Tensor:
 def _decode(flat: tf.Tensor, space: Any) -> tf.Tensor:
     action = tf.reshape(flat, [-1, *space.shape])
     if not isinstance(space, spaces.Box):
-        return tf.cast(action, space.dtype) + getattr(space, "start", 0)
+        return tf.cast(tf.cast(action, tf.int64) + np.int64(getattr(space, "start", 0)), space.dtype)
     if not np.issubdtype(space.dtype, np.floating):
         action = tf.round(action)
     return tf.cast(

@@ -14,6 +14,7 @@ from baselines_bnn.nn.compiled import Compiled, xla
 from baselines_bnn.nn.normalizer import MIN_VARIANCE
 
 _BLOCK = 128  # Rows per XLA call. One size means one compilation, and memory that does not grow with the batch.
+_NO_SCALE = np.array([0.0, 1e-2, 1e-2])  # sum, sum of squares, count: mean 0, deviation 1
 _RESIDUAL_MEMORY = 0.7  # the weight of the batches before the latest in the noise estimate
 
 
@@ -21,7 +22,7 @@ class ReturnScale:
     """RunningMeanStd for returns, kept in TensorFlow because DDPG updates it inside its compiled loop."""
 
     def __init__(self) -> None:
-        self.totals = tf.Variable(np.array([0.0, 1e-2, 1e-2]))  # sum, sum of squares, count: mean 0, deviation 1
+        self.totals = tf.Variable(_NO_SCALE)
 
     def moments(self) -> tuple[tf.Tensor, tf.Tensor]:
         total, squares, count = tf.unstack(self.totals)
@@ -38,17 +39,19 @@ class ReturnScale:
         return outputs * std + mean
 
     def update(self, totals: tf.Tensor, preserve: Sequence[Critic]) -> None:
-        """Add totals, and rescale these critics' output layers so that they predict what they did.
-
-        Pop-Art: van Hasselt et al. (2016).
-        """
-        old_mean, old_std = self.moments()
+        """Add totals, and rescale these critics so that they predict what they did."""
+        old = self.moments()
         self.totals.assign_add(tf.cast(totals, tf.float64))
-        mean, std = self.moments()
+        new = self.moments()
         for critic in preserve:
-            output = critic.network.output.variables
-            output["w"].assign(output["w"] * old_std / std)
-            output["b"].assign((output["b"] * old_std + old_mean - mean) / std)
+            critic.rescale(*old, *new)
+
+    def fold_into(self, critics: Sequence[Critic]) -> None:
+        """Let critics that were fitted to standardised targets give units of return, and go back to no scale."""
+        if not np.array_equal(self.totals.numpy(), _NO_SCALE):
+            for critic in critics:
+                critic.rescale(*self.moments(), tf.constant(0.0), tf.constant(1.0))
+            self.totals.assign(_NO_SCALE)
 
 
 class ValueFunction:

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -53,6 +54,13 @@ def read_json_object(path: PathLike) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise SavedFileError(f"{path} does not hold a JSON object.")
     return content
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML in UTF-8: {error}.") from error
 
 
 def lock_folder(folder: Path) -> IO[Any]:

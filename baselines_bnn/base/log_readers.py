@@ -1,11 +1,13 @@
 """The one place that reads progress and monitor logs, ours and those of baselines and the 2017 fork."""
 
 import csv
+import io
 import json
 import math
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +24,13 @@ class Log:
     rows: list[dict[str, Any]]
     columns: list[str]
     header: dict[str, Any] = field(default_factory=dict)  # a monitor's first line
+    reordered: bool = False  # whether the file had its rows in another order than they were written in
     cut_off: bool = False  # whether a last line without its line end was left out
+
+    def sort_by(self, column: str) -> None:
+        """Undo a spreadsheet's sorting, by a column that only grows."""
+        rows = sorted(self.rows, key=lambda row: row[column])
+        self.reordered, self.rows = any(a is not b for a, b in zip(rows, self.rows, strict=True)), rows
 
     def frame(self, path: PathLike) -> "pd.DataFrame":
         import pandas as pd
@@ -32,24 +40,39 @@ class Log:
         return pd.DataFrame(self.rows, columns=self.columns)
 
 
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """The csv module refuses cells of over 128 kB, by a limit that is the whole process's."""
+    previous = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(previous)
+
+
 def progress_file(folder: Path) -> Path | None:
     return next((path for name in ("progress.json", "progress.csv") if (path := folder / name).exists()), None)
 
 
-def read_progress(path: PathLike) -> Log:
-    lines, cut_off = _lines(path)
+def read_progress(path: PathLike, content: bytes | None = None) -> Log:
+    """`content`, here and below, stands in for that of the file."""
+    lines, cut_off = _lines(path, content)
     return _json_log(path, lines, cut_off) if str(path).endswith(".json") else _csv_log(path, lines, cut_off)
 
 
-def read_monitor(path: PathLike) -> Log:
+def step_column(progress: Log) -> str:
+    return "total/steps" if "total/steps" in progress.columns else "TimestepsSoFar"
+
+
+def read_monitor(path: PathLike, content: bytes | None = None) -> Log:
     """Episodes with numeric r, l and t, and the header."""
-    lines, cut_off = _lines(path)
+    lines, cut_off = _lines(path, content)
     if not lines:
         return Log([], ["r", "l", "t"], cut_off=cut_off)
     if str(path).endswith(".json"):
         log = _json_log(path, lines, cut_off)
         header, *rows = log.rows
-        log = Log(rows, _columns(rows) or ["r", "l", "t"], header, log.cut_off)
+        log = Log(rows, _columns(rows) or ["r", "l", "t"], header, cut_off=log.cut_off)
     else:
         log = _csv_log(path, lines[1:], cut_off)
         log.header = _csv_monitor_header(path, lines[0][1])
@@ -58,6 +81,7 @@ def read_monitor(path: PathLike) -> Log:
     require_numbers(path, log, ["r", "l", "t"], allow_gaps=False)
     if odd := [row["l"] for row in log.rows if row["l"] < 1 or row["l"] != int(row["l"])]:
         raise SavedFileError(f"{path}: the episode length {odd[0]} is not a positive whole number.")
+    log.sort_by("t")
     return log
 
 
@@ -93,10 +117,10 @@ def read_tb(path: PathLike) -> "pd.DataFrame":
     return pd.DataFrame([rows[step] for step in sorted(rows)]).sort_index(axis=1)
 
 
-def _lines(path: PathLike) -> tuple[list[tuple[int, str]], bool]:
+def _lines(path: PathLike, content: bytes | None = None) -> tuple[list[tuple[int, str]], bool]:
     """The numbered lines that hold anything, and whether the last of them lacks its line end."""
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(Path(path).read_bytes() if content is None else content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise SavedFileError(f"{path} is not UTF-8 text: save it again as UTF-8.") from error
     if "\0" in text:
@@ -117,6 +141,7 @@ def _json_log(path: PathLike, lines: list[tuple[int, str]], unended: bool) -> Lo
     return Log(rows, _columns(rows))
 
 
+@long_cells()
 def _csv_log(path: PathLike, lines: list[tuple[int, str]], unended: bool) -> Log:
     # Nothing tells 12.5 from the start of 12.57, so a last line without its line end is never trusted.
     lines = lines[:-1] if unended else lines
@@ -138,6 +163,7 @@ def _csv_log(path: PathLike, lines: list[tuple[int, str]], unended: bool) -> Log
     return Log(rows, columns, cut_off=unended)
 
 
+@long_cells()
 def _csv_monitor_header(path: PathLike, line: str) -> dict[str, Any]:
     if line.startswith('"'):  # a spreadsheet has split the JSON at its commas and quoted the pieces
         line = ",".join(next(csv.reader([line])))
@@ -152,7 +178,7 @@ def _csv_monitor_header(path: PathLike, line: str) -> dict[str, Any]:
 def _cell_value(cell: str) -> Any:
     cell = cell.strip()
     try:
-        return int(cell) if cell.lstrip("+-").isdigit() else float(cell or "nan")
+        return int(cell) if len(cell) < 20 and cell.lstrip("+-").isdigit() else float(cell or "nan")
     except ValueError:
         return cell
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from baselines_bnn.base.errors import BaselinesError, TrainingError, UsageError
-from baselines_bnn.base.launcher import launcher_size
+from baselines_bnn.base.launcher import launcher_size, started_by_srun
 from baselines_bnn.base.runtime import default_variables
 
 _Result = TypeVar("_Result")
@@ -29,6 +29,11 @@ def world() -> Any:
         raise UsageError(f"mpi4py failed ({cause}): set MPI4PY_LIBMPI to the library of your mpirun.") from error
 
     comm = MPI.COMM_WORLD
+    if comm.size < launcher_size() and started_by_srun():
+        raise UsageError(
+            f"srun started {launcher_size()} tasks, but each is alone, and all would do the same work: use "
+            "srun --mpi=pmi2, or mpirun. For tasks that are meant to be separate, unset SLURM_STEP_NUM_TASKS."
+        )
     if comm.size < launcher_size():
         raise UsageError(
             f"mpirun started {launcher_size()} processes, but each is alone, because mpi4py loaded another MPI "

@@ -1,14 +1,17 @@
-"""Process-wide set-up of TensorFlow: one math thread, no GPU unless asked, no start-up messages."""
+"""Process-wide set-up. A command owns its process; a library call leaves its host's threads and GPUs alone."""
 
 import gc
 import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.launcher import rank_on_this_host
 
-_device_chosen = False
+_in_command = ContextVar("in_command", default=False)
+_device = ContextVar("device", default="/CPU:0")
 
 
 def prepare_environment() -> None:
@@ -19,6 +22,21 @@ def prepare_environment() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # unused under XLA, and it announces itself at any log level
     # With one thread, order XLA's work for the least memory: ranks that share a core share its cache.
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_enable_concurrency_optimized_scheduler=false")
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    """Within it, the process is ours to set up."""
+    prepare_environment()
+    token = _in_command.set(True)
+    try:
+        yield
+    finally:
+        _in_command.reset(token)
+
+
+def in_command() -> bool:
+    return _in_command.get()
 
 
 @contextmanager
@@ -33,8 +51,8 @@ def default_variables(variables: dict[str, str]) -> Iterator[None]:
             del os.environ[name]
 
 
-def start_tensorflow(device: str = "cpu", local_rank: int = 0, needs_keras: bool = True) -> None:
-    """For commands: import TensorFlow, and put this rank on the CPU or on one GPU."""
+def start_tensorflow(device: str = "cpu", needs_keras: bool = True) -> None:
+    """For commands: import TensorFlow, and leave this rank one thread, and the CPU or one GPU."""
     prepare_environment()
     gc.disable()  # the import makes millions of lasting objects; scanning them again and again takes seconds
     # TensorFlow Probability loads Keras 2 in any case; Keras 3 on top costs two more seconds.
@@ -46,27 +64,57 @@ def start_tensorflow(device: str = "cpu", local_rank: int = 0, needs_keras: bool
     gc.freeze()
     gc.enable()
     if device != "cpu":
-        gpus = tf.config.list_physical_devices("GPU")
-        index = int(device.partition(":")[2] or local_rank % max(len(gpus), 1))
-        if index >= len(gpus):
-            raise UsageError(f"--device {device} was asked for, but TensorFlow sees {len(gpus)} GPUs.")
-        tf.config.set_visible_devices(gpus[index], "GPU")
-        tf.config.experimental.set_memory_growth(gpus[index], True)
+        gpu = tf.config.list_physical_devices("GPU")[_gpu_index(device, tf.config.list_physical_devices("GPU"))]
+        tf.config.set_visible_devices(gpu, "GPU")
+        tf.config.experimental.set_memory_growth(gpu, True)
         tf.config.experimental.enable_tensor_float_32_execution(False)
-        global _device_chosen
-        _device_chosen = True
-    limit_tensorflow()
+    _limit(hide_gpus=device == "cpu")
 
 
-def limit_tensorflow() -> None:
-    """One math thread, and the CPU. A program that has already used TensorFlow keeps the set-up that it made."""
+def prepare_training(ranks: int) -> None:
+    """Ranks share their host, and a command has it to itself: there each gets one thread, and no GPU unless asked."""
+    if ranks > 1 or in_command():
+        _limit(hide_gpus=_device.get() == "/CPU:0")
+
+
+@contextmanager
+def using(device: str) -> Iterator[None]:
+    """Agents that are made within it live on `device`: cpu, gpu or gpu:N."""
+    import tensorflow as tf
+
+    index = 0 if device == "cpu" or in_command() else _gpu_index(device, tf.config.get_visible_devices("GPU"))
+    token = _device.set("/CPU:0" if device == "cpu" else f"/GPU:{index}")
+    try:
+        yield
+    finally:
+        _device.reset(token)
+
+
+@contextmanager
+def placed() -> Iterator[None]:
+    """Around the making of an agent's variables. Its compiled functions run where those are."""
+    import tensorflow as tf
+
+    with tf.device(_device.get()):
+        yield
+
+
+def _gpu_index(device: str, gpus: list[object]) -> int:
+    index = int(device.partition(":")[2] or rank_on_this_host() % max(len(gpus), 1))
+    if index >= len(gpus):
+        raise UsageError(f"--device {device} was asked for, but TensorFlow sees {len(gpus)} GPUs.")
+    return index
+
+
+def _limit(hide_gpus: bool) -> None:
+    """A program that has already used TensorFlow keeps the set-up that it made."""
     import tensorflow as tf
 
     try:
         if not tf.config.threading.get_intra_op_parallelism_threads():
             tf.config.threading.set_intra_op_parallelism_threads(1)
             tf.config.threading.set_inter_op_parallelism_threads(1)
-        if not _device_chosen:
+        if hide_gpus:
             tf.config.set_visible_devices([], "GPU")
     except RuntimeError:  # "cannot be modified after initialization"
         pass

@@ -13,7 +13,7 @@ import numpy as np
 from baselines_bnn.base.errors import BaselinesError, SavedFileError
 from baselines_bnn.base.files import PathLike, replace_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it only adds entries to version 1, and each reader has a default for them
 
 
 def stamp(kind: str) -> dict[str, Any]:
@@ -25,7 +25,7 @@ def check_stamp(path: PathLike, header: dict[str, Any], kind: str) -> None:
     if header.get("format") != stamp(kind)["format"]:
         found = f": it is a {header['format']}" if "format" in header else ""
         raise SavedFileError(f"{path} is not a baselines_bnn {kind}{found}.")
-    if header.get("version") != FORMAT_VERSION:
+    if header.get("version") not in range(1, FORMAT_VERSION + 1):
         raise SavedFileError(
             f"{path} has format version {header.get('version')}, and this release reads up to {FORMAT_VERSION}: "
             "upgrade baselines_bnn."

@@ -27,3 +27,12 @@ class GlobalStreams:
             yield
         finally:
             self.set_state(state)
+
+    @contextmanager
+    def seeded(self, *entropy: int) -> Iterator[None]:
+        """Within it they are seeded, and afterwards as they were."""
+        with self.preserved():
+            seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+            np.random.seed(seed)
+            random.seed(seed)
+            yield

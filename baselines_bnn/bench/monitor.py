@@ -8,16 +8,52 @@ import time
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 from baselines_bnn.base.errors import SavedFileError
 from baselines_bnn.base.files import PathLike
 from baselines_bnn.base.launcher import launcher_rank
 from baselines_bnn.base.log_readers import Log, read_monitor
-from baselines_bnn.envs.protocols import EitherWrapper
+from baselines_bnn.envs.protocols import MONITOR_KEY, EitherWrapper
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class ResultsWriter:
+    """A monitor file. With `append`, it continues the one that is there, and keeps its header."""
+
+    def __init__(
+        self, filename: PathLike, header: Any = "", extra_keys: Sequence[str] = (), *, append: bool = False
+    ) -> None:
+        path = monitor_path(filename, Monitor.EXT)
+        self.header, self.keys = read_monitor(path).header if append else header, ["r", "l", "t", *extra_keys]
+        self.f = open(path, "a" if append else "w", encoding="utf-8", errors="backslashreplace", newline="")  # noqa: SIM115
+        if not append:
+            # The space before the first line end, and the CRLF of the later lines, are baselines'.
+            self.f.write(f"# {json.dumps(header)} \n" if isinstance(header, dict) else header)
+            self.write_row(dict(zip(self.keys, self.keys, strict=True)))
+
+    def write_row(self, epinfo: dict[str, Any]) -> None:
+        csv.writer(self.f).writerow([epinfo.get(key, "") for key in self.keys])
+        self.f.flush()
+
+    def close(self) -> None:
+        self.f.close()
+
+
+def monitor_path(filename: PathLike, ending: str) -> Path:
+    path = Path(filename)
+    if not os.fspath(filename).endswith(ending):
+        path = path / ending if path.is_dir() else Path(f"{os.fspath(filename)}.{ending}")
+    # Under MPI, a name without the rank in it is taken to be the same on all ranks.
+    shared = launcher_rank() and launcher_rank() not in map(int, re.findall(r"\d+", path.name))
+    return path.with_name(f"{launcher_rank()}.{path.name}") if shared else path
+
+
+def rounded(total: float) -> float:
+    """To baselines' six decimals, but never to fewer than six significant digits."""
+    return round(total, 6) if abs(total) >= 0.1 else float(f"{total:.6g}")
 
 
 class Monitor(EitherWrapper):
@@ -44,18 +80,28 @@ class Monitor(EitherWrapper):
         self.episode_rewards: list[float] = []
         self.episode_lengths: list[int] = []
         self.episode_times: list[float] = []
-        self._file: IO[str] | None = None
-        if filename is not None:
-            self._open(self._path_for(os.fspath(filename)))
+        self._key, self._length = "episode", 0
+        self._cut: tuple[int, dict[str, Any] | None] | None = None
+        self.results_writer = None if filename is None else self._make_writer(filename)
 
     def reset(self, **kwargs: Any) -> Any:
-        if not (self.needs_reset or self.allow_early_resets):
-            raise RuntimeError("The environment was reset before its episode ended: pass allow_early_resets=True.")
+        if not self.needs_reset and self._length:
+            announced = self._cut and self._cut[0] == self.total_steps
+            if not (announced or self.allow_early_resets):
+                raise RuntimeError("The environment was reset before its episode ended: pass allow_early_resets=True.")
+            if self._cut and announced and self._cut[1] is not None:  # a wrapper outside ended it, such as a time limit
+                self._end_episode(self._cut[1])
         if missing := [key for key in self.reset_keywords if key not in kwargs]:
             raise ValueError(f"reset needs the keyword {missing[0]}.")
         self._reset_values = {key: kwargs[key] for key in self.reset_keywords}
         self._return, self._length, self.needs_reset = 0.0, 0, False
         return super().reset(**kwargs)
+
+    def expect_reset(self, info: dict[str, Any] | None) -> None:
+        self._cut = self.total_steps, info
+
+    def yield_key(self, key: str) -> None:
+        self._key = MONITOR_KEY if key == "episode" else self._key
 
     def step(self, action: Any) -> Any:
         if self.needs_reset:
@@ -65,12 +111,12 @@ class Monitor(EitherWrapper):
         self._length += 1
         self.total_steps += 1
         if result[2] or (len(result) == 5 and result[3]):
-            return *result[:-1], {**result[-1], "episode": self._end_episode(result[-1])}
+            return *result[:-1], {**(result[-1] or {}), self._key: self._end_episode(result[-1] or {})}
         return result
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
+        if self.results_writer:
+            self.results_writer.close()
         super().close()
 
     def get_total_steps(self) -> int:
@@ -90,36 +136,18 @@ class Monitor(EitherWrapper):
         self.episode_rewards.append(float(self._return))
         self.episode_lengths.append(self._length)
         self.episode_times.append(time.time() - self.tstart)
-        episode = {"r": round(float(self._return), 6), "l": self._length, "t": round(self.episode_times[-1], 6)}
+        episode = {"r": rounded(float(self._return)), "l": self._length, "t": round(self.episode_times[-1], 6)}
         episode |= self._reset_values | {key: info[key] for key in self.info_keywords}
-        if self._file:
-            self._write_episode(self._file, episode)
-            self._file.flush()
+        if self.results_writer:
+            self.results_writer.write_row(self._row(episode))
         return episode
 
-    def _path_for(self, filename: str) -> Path:
-        path = Path(filename)
-        if not filename.endswith(self.EXT):
-            path = path / self.EXT if path.is_dir() else Path(f"{filename}.{self.EXT}")
-        # Under MPI, a name without the rank in it is taken to be the same on all ranks.
-        shared = launcher_rank() and launcher_rank() not in map(int, re.findall(r"\d+", path.name))
-        return path.with_name(f"{launcher_rank()}.{path.name}") if shared else path
+    def _make_writer(self, filename: PathLike) -> Any:
+        header = {"t_start": self.tstart, "env_id": self.spec and self.spec.id}
+        return ResultsWriter(filename, header, self.reset_keywords + self.info_keywords)
 
-    def _open(self, path: Path, append: bool = False) -> None:
-        if append:
-            self.tstart = read_monitor(path).header["t_start"]
-        self._file = open(path, "a" if append else "w", encoding="utf-8", newline="")  # noqa: SIM115
-        if not append:
-            self._write_header(self._file)
-            self._file.flush()
-
-    def _write_header(self, file: IO[str]) -> None:
-        # The space before the first line end, and the CRLF of the later lines, are baselines'.
-        file.write(f"# {json.dumps({'t_start': self.tstart, 'env_id': self.spec and self.spec.id})} \n")
-        csv.writer(file).writerow(["r", "l", "t", *self.reset_keywords, *self.info_keywords])
-
-    def _write_episode(self, file: IO[str], episode: dict[str, Any]) -> None:
-        csv.writer(file).writerow(episode.values())
+    def _row(self, episode: dict[str, Any]) -> dict[str, Any]:
+        return episode
 
 
 def _number(reward: Any) -> float:

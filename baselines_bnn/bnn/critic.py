@@ -1,4 +1,4 @@
-"""The three critics behind one interface, and their builders."""
+"""The critics behind one interface, and their builders."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.base.ranges import check_ranges
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.fields import check
+from baselines_bnn.bnn.built import BuiltNetwork
 from baselines_bnn.bnn.energy import alpha_energy, minibatch_energy, squared_errors
 from baselines_bnn.bnn.masks import Masks, pack_masks, thin_slots
-from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.bnn.option import AlphaBNN, CriticChoice, Option
 from baselines_bnn.bnn.passes import dense_passes, has_thin_form, thin_passes
-from baselines_bnn.nn.layers import Network, Trunk
+from baselines_bnn.bnn.protocol import CriticSpec
+from baselines_bnn.nn.layers import ACTIVATIONS, INITIALIZERS, Network, Trunk
 
 
 class Critic:
@@ -23,15 +26,20 @@ class Critic:
     alpha_bnn: AlphaBNN | None = None
     mc_samples = 1
 
-    def __init__(self, network: Network, penalized: Sequence[tf.Variable]) -> None:
+    def __init__(self, network: Any, penalized: Sequence[tf.Variable]) -> None:
         self.network = network
         self.penalized = list(penalized)
         self.trainable_variables = list(network.trainable.values())
         self._compiled_passes = tf.function(self.forward, jit_compile=True, autograph=False)
 
     @property
+    def option(self) -> Option:
+        """What it was built from; None for a critic with one pass."""
+        return self.alpha_bnn
+
+    @property
     def risk(self) -> float:
-        return self.alpha_bnn.risk if self.alpha_bnn else 0.0
+        return self.option.risk if self.option else 0.0
 
     def draw_masks(self, rng: np.random.Generator, sets: int | None = None) -> Masks:
         """One set of K masks, or a stack of `sets`."""
@@ -83,9 +91,18 @@ class Critic:
 
         return masks.choose_form(compute)
 
+    def rescale(self, old_mean: tf.Tensor, old_std: tf.Tensor, mean: tf.Tensor, std: tf.Tensor) -> None:
+        """Keep output · std + mean as it was. Pop-Art: van Hasselt et al. (2016)."""
+        output = self.network.output.variables
+        output["w"].assign(output["w"] * old_std / std)
+        output["b"].assign((output["b"] * old_std + old_mean - mean) / std)
+
+    def require_rescale(self) -> None:
+        """Refuse now if `rescale` would fail later."""
+
     def draw_picks(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray | None:
         """Which pass stands for each state, or None where their mean does."""
-        if self.alpha_bnn and self.alpha_bnn.sample_dropout:
+        if self.option and self.option.sample_dropout:
             return rng.integers(self.mc_samples, size=shape, dtype=np.int32)
         return None
 
@@ -120,9 +137,40 @@ class _AlphaCritic(Critic):
         return tf.reduce_sum(energy(passes, targets, self.alpha_bnn.alpha, self.alpha_bnn.tau))
 
 
+class _BuiltCritic(Critic):
+    """A critic on the protocol of protocol.py. The penalty covers all that it trains."""
+
+    def __init__(self, choice: CriticChoice, spec: CriticSpec) -> None:
+        network = BuiltNetwork(choice, spec)
+        super().__init__(network, list(network.trainable.values()))
+        self._choice, self._model, self.mc_samples = choice, network.model, network.mc_samples
+
+    @property
+    def option(self) -> Option:
+        return self._choice
+
+    def forward(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        return self._model.passes(obs, action)
+
+    def data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        if self.network.has("loss"):
+            return self._model.loss(passes, targets)
+        return tf.reduce_sum(tf.reduce_mean(squared_errors(passes, targets), axis=1))  # each gets the plain gradient
+
+    def rescale(self, old_mean: tf.Tensor, old_std: tf.Tensor, mean: tf.Tensor, std: tf.Tensor) -> None:
+        self.require_rescale()
+        self._model.rescale(old_std / std, (old_mean - mean) / std)
+
+    def require_rescale(self) -> None:
+        if not self.network.has("rescale"):
+            raise UsageError(
+                f"normalize_returns needs a method rescale(factor, offset) in the critic {self._choice.name}."
+            )
+
+
 def build_value_function(
     input_size: int,
-    alpha_bnn: AlphaBNN | None = None,
+    alpha_bnn: Option = None,
     *,
     hidden_sizes: Sequence[int] = (64, 64),
     activation: str = "relu",
@@ -133,6 +181,8 @@ def build_value_function(
 ) -> Critic:
     """V(s), as PPO and TRPO use it. The penalty covers every weight and bias."""
     layers = _layers(alpha_bnn, activation, layer_norm, initializer)
+    if isinstance(alpha_bnn, CriticChoice):
+        return _built(alpha_bnn, input_size, 0, 0, hidden_sizes, trunk, rng, layers)
     network = Network(input_size, 1, hidden_sizes, output_initializer=initializer, trunk=trunk, rng=rng, **layers)
     return _critic(network, list(network.trainable.values()), alpha_bnn)
 
@@ -140,7 +190,7 @@ def build_value_function(
 def build_q_function(
     input_size: int,
     action_size: int,
-    alpha_bnn: AlphaBNN | None = None,
+    alpha_bnn: Option = None,
     *,
     hidden_sizes: Sequence[int] = (64, 64),
     action_layer: int = 1,
@@ -151,6 +201,9 @@ def build_q_function(
     rng: np.random.Generator | None = None,
 ) -> Critic:
     """Q(s, a), as DDPG uses it. The action joins at hidden layer `action_layer`; the penalty covers hidden matrices."""
+    layers = _layers(alpha_bnn, activation, layer_norm, initializer)
+    if isinstance(alpha_bnn, CriticChoice):
+        return _built(alpha_bnn, input_size, action_size, action_layer, hidden_sizes, trunk, rng, layers)
     network = Network(
         input_size,
         1,
@@ -160,17 +213,34 @@ def build_q_function(
         action_size=action_size,
         action_layer=action_layer,
         rng=rng,
-        **_layers(alpha_bnn, activation, layer_norm, initializer),
+        **layers,
     )
     matrices = [v for v in network.trainable.values() if v.shape.rank > 1 and v is not network.output.variables["w"]]
     return _critic(network, matrices, alpha_bnn)
 
 
-def _layers(alpha_bnn: AlphaBNN | None, activation: str, layer_norm: bool, initializer: str) -> dict[str, Any]:
-    layer_norm = layer_norm or bool(alpha_bnn and alpha_bnn.layer_norm_after_dropout)
-    layers = {"activation": activation, "layer_norm": layer_norm, "initializer": initializer}
-    check_ranges(layers)
-    return layers
+def _layers(option: Option, activation: str, layer_norm: bool, initializer: str) -> dict[str, Any]:
+    check("activation", activation, list(ACTIVATIONS))
+    check("initializer", initializer, list(INITIALIZERS))
+    layer_norm = layer_norm or getattr(option, "layer_norm_after_dropout", False)
+    return {"activation": activation, "layer_norm": layer_norm, "initializer": initializer}
+
+
+def _built(
+    choice: CriticChoice,
+    input_size: int,
+    action_size: int,
+    action_layer: int,
+    hidden_sizes: Sequence[int],
+    trunk: Trunk | None,
+    rng: np.random.Generator | None,
+    layers: dict[str, Any],
+) -> Critic:
+    if trunk:
+        raise UsageError(f"The critic {choice.name} makes its own layers: give it value_network='mlp', not a builder.")
+    rng = rng or np.random.default_rng(np.random.randint(2**31))
+    sizes = input_size, action_size, action_layer, tuple(hidden_sizes)
+    return _BuiltCritic(choice, CriticSpec(*sizes, **layers, mc_samples=choice.mc_samples, rng=rng))
 
 
 def _critic(network: Network, penalized: list[tf.Variable], alpha_bnn: AlphaBNN | None) -> Critic:

@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+_COARSE = 2.0**22  # from this α · loss on, float32's steps are no longer small beside the scale of exp
+
 
 def alpha_energy(passes: tf.Tensor, targets: tf.Tensor, alpha: float, tau: float) -> tf.Tensor:
     """Data term of Eq. 1 with log K subtracted, one value per example.
@@ -30,4 +32,12 @@ def _soft_minimum(losses: tf.Tensor, alpha: float) -> tf.Tensor:
         return tf.reduce_mean(losses, axis=0)
     # The shift keeps exp in range for any size of error. expm1 and log1p keep the digits that a small α would cancel.
     least = tf.stop_gradient(tf.reduce_min(losses, axis=0))
-    return least - tf.math.log1p(tf.reduce_mean(tf.math.expm1(-alpha * (losses - least)), axis=0)) / alpha
+    coarse, is_least = least > _COARSE / alpha, tf.one_hot(tf.argmin(losses, 0), tf.shape(losses)[0], True, False, 0)
+
+    # XLA fuses a loss's last product with the subtraction, and does not round between them. The least loss then
+    # differs from `least` by its rounding error, which exp would blow up where losses are large.
+    @tf.grad_pass_through
+    def settled(gaps: tf.Tensor) -> tf.Tensor:
+        return tf.where(coarse & (is_least | ~(gaps > 0)), tf.zeros_like(gaps), gaps)
+
+    return least - tf.math.log1p(tf.reduce_mean(tf.math.expm1(-alpha * settled(losses - least)), axis=0)) / alpha

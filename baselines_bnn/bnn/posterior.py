@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.ranges import check_ranges
+from baselines_bnn.base.fields import LEVEL, check
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Posterior:
 
     def interval(self, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper ends, each [B], of the central interval that holds `level` of the mixture."""
-        check_ranges({"level": level})
+        check("level", level, LEVEL)
         return self._quantile((1 - level) / 2), self._quantile((1 + level) / 2)
 
     def distribution(self) -> Any:
@@ -77,4 +77,4 @@ def noise_from_moments(squared_error: float, pass_variance: float) -> float:
     squared_error: the mean of (target − posterior mean)². pass_variance: the mean of std².
     Where the passes alone are wider than the residuals, a floor keeps the mixture a smooth density.
     """
-    return float(np.sqrt(max(squared_error - pass_variance, 0.1 * squared_error, 1e-12)))
+    return float(np.sqrt(max(squared_error - pass_variance, 0.1 * squared_error, 1e-30)))

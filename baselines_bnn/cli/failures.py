@@ -1,32 +1,36 @@
 """How a command ends when something goes wrong: the cause once, a non-zero exit, and no rank left waiting."""
 
+import io
 import sys
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn
 
+from baselines_bnn.base import messages, runtime
 from baselines_bnn.base.errors import BaselinesError, UsageError
 from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.base.runtime import prepare_environment
 
 _SECONDS_TO_AGREE = 3.0
 
 
 def run_script(main: Callable[[], object]) -> NoReturn:
     """Run the `main` of a baselines-style script, quietly and with both guards, and exit."""
-    prepare_environment()
     sys.exit(guard(lambda: guard_ranks(lambda comm: main())))
 
 
 def guard(command: Callable[[], int | None]) -> int:
     """The exit status of `command`, for errors that every process meets alike, as in parsing flags."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # for α on a Latin-1 console, and names that are not UTF-8
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return command() or 0
+        with runtime.command():
+            return command() or 0
     except (BaselinesError, OSError, MemoryError, KeyboardInterrupt) as error:
         if launcher_rank():
             return 0  # a failing exit here could make mpirun kill rank 0 before it has named the cause
-        print(_describe(error), file=sys.stderr)
+        messages.write(_describe(error), sys.stderr)
         return _status(error)
 
 
@@ -51,7 +55,8 @@ def guard_ranks(command: Callable[[Any], object]) -> int:
             mpi.abort(comm, status or 1)
         time.sleep(0.01)
     if comm.rank == 0 and message:
-        print(message, file=sys.stderr, flush=True)
+        with suppress(OSError):  # the terminal may have been closed
+            messages.write(message, sys.stderr)
     side_channel.Barrier()
     return status
 

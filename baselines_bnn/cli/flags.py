@@ -2,14 +2,13 @@
 
 import argparse
 import difflib
+import re
 from collections.abc import Sequence
-from dataclasses import fields
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, get_origin
 
 from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.fields import Range, declared, kind_of
 from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.base.ranges import CHOICES
-from baselines_bnn.training.settings import field_type
 
 _Settings = TypeVar("_Settings")
 
@@ -19,9 +18,10 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, prog: str | None, description: str | None, add_help: bool = True) -> None:
         super().__init__(prog=prog, description=description, allow_abbrev=False, add_help=add_help)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse's own takes -1e-2 for a flag
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
-        parsed, unknown = self.parse_known_args([self._respell(argument) for argument in arguments])
+        parsed, unknown = self.parse_known_args([self.respell(argument) for argument in arguments])
         if unknown:
             name = unknown[0].partition("=")[0]
             close = difflib.get_close_matches(name, self._option_string_actions, 1)
@@ -36,7 +36,7 @@ class Parser(argparse.ArgumentParser):
         if launcher_rank() == 0:
             super().print_help(file)
 
-    def _respell(self, argument: str) -> str:
+    def respell(self, argument: str) -> str:
         name, equals, value = argument.partition("=")
         known = {option.replace("-", "_"): option for option in self._option_string_actions}
         return known.get(name.replace("-", "_"), name) + equals + value if name.startswith("--") else argument
@@ -60,21 +60,26 @@ def number(text: str) -> float:
 
 
 def add_flags(parser: argparse.ArgumentParser, title: str, cls: type, names: Sequence[str] | None = None) -> None:
+    """Only the flags that are given end up in the namespace. Lists add up when their flag is repeated."""
     group = parser.add_argument_group(title)
-    for field in fields(cls):
-        if names is not None and field.name not in names:
+    for name, field in declared(cls).items():
+        if names is not None and name not in names:
             continue
-        kind = field_type(cls, field.name)
-        shown = "" if field.default in (None, "") else f" (default: {field.default})"
-        keywords: dict[str, Any] = {"default": field.default, "help": field.metadata["help"] + shown}
+        kind, allowed = kind_of(field), field.metadata["allowed"]
+        default = field.metadata.get("shown", field.default)
+        shown = "" if default in (None, "") else f" (default: {default})"
+        keywords: dict[str, Any] = {"default": argparse.SUPPRESS, "help": field.metadata["help"] + shown}
         if kind is bool:
             keywords["action"] = argparse.BooleanOptionalAction
+        elif get_origin(kind):
+            metavar = {dict[str, Any]: "KEY=VALUE", list[int]: "N"}.get(kind, "NAME")
+            keywords |= {"action": "extend", "nargs": "*" if "empty" in field.metadata else "+", "metavar": metavar}
         else:
             keywords["type"] = {int: whole_number, float: number}.get(kind, str)
-            choices = CHOICES.get(field.name)
-            keywords["metavar"] = f"{{{','.join(choices)}}}" if choices else {int: "N", float: "X"}.get(kind)
-        group.add_argument(*(f"--{name}" for name in (field.name, *field.metadata["aliases"])), **keywords)
+            is_choice = allowed and not isinstance(allowed, Range)
+            keywords["metavar"] = f"{{{','.join(allowed)}}}" if is_choice else {int: "N", float: "X"}.get(kind)
+        group.add_argument(*(f"--{spelling}" for spelling in (name, *field.metadata["aliases"])), **keywords)
 
 
 def build(cls: type[_Settings], parsed: argparse.Namespace) -> _Settings:
-    return cls(**{field.name: getattr(parsed, field.name) for field in fields(cls)})  # type: ignore[arg-type]
+    return cls(**{name: value for name, value in vars(parsed).items() if name in declared(cls)})

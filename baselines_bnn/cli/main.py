@@ -5,13 +5,10 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.runtime import prepare_environment
 from baselines_bnn.base.version import VERSION
 from baselines_bnn.cli.failures import guard
 
-_TRAINING = ("ppo", "trpo", "ddpg")
 _COMMANDS = {
-    **{name: f"train {name.upper()}" for name in _TRAINING},
     "play": "evaluate, show, record or export a saved agent",
     "sweep": "run a grid of experiments",
     "report": "make tables and figures from runs",
@@ -21,7 +18,6 @@ _COMMANDS = {
 
 def main(command: str | None = None, arguments: Sequence[str] | None = None) -> int:
     """Run `command`, or the one that the first argument names. Gives the exit status."""
-    prepare_environment()
     return guard(lambda: _dispatch(command, list(sys.argv[1:] if arguments is None else arguments)))
 
 
@@ -30,16 +26,19 @@ def _dispatch(command: str | None, arguments: list[str]) -> int:
     if command is None:
         command = arguments.pop(0) if arguments else ""
         prog = f"baselines-bnn {command}"
+    from baselines_bnn.runs.algorithms import ALGORITHMS  # here, since NumPy reads its thread limit when it is imported
+
+    commands = {name: f"train {name.upper()}" for name in ALGORITHMS} | _COMMANDS
     if command in ("-h", "--help"):
         print("usage: baselines-bnn COMMAND [flags]; each command has its own --help\n")
-        print("\n".join(f"  {name:<11}{summary}" for name, summary in _COMMANDS.items()))
+        print("\n".join(f"  {name:<11}{summary}" for name, summary in commands.items()))
         return 0
     if command == "--version":
         print(VERSION)
         return 0
-    if command not in _COMMANDS:
+    if command not in commands:
         given = f", not {command!r}" if command else ""
-        raise UsageError(f"The command must be one of {', '.join(_COMMANDS)}{given}.")
-    if command in _TRAINING:
+        raise UsageError(f"The command must be one of {', '.join(commands)}{given}.")
+    if command in ALGORITHMS:
         return import_module("baselines_bnn.cli.train").main(command, arguments, prog)
     return import_module(f"baselines_bnn.cli.{command}").main(arguments, prog)

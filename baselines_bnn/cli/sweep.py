@@ -6,36 +6,45 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from baselines_bnn.base import literals
 from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.base.ranges import check_ranges
+from baselines_bnn.base.fields import COUNT, check
+from baselines_bnn.base.launcher import launcher_rank, launcher_size
+from baselines_bnn.base.messages import notice
 from baselines_bnn.cli import flags
-from baselines_bnn.experiments import grid, sweep
+from baselines_bnn.experiments import grid, preflight, sweep
+from baselines_bnn.training.settings import RunSettings
 
 _CHECKOUT = Path(__file__).parents[2]
+_FOR_EVERY_RUN = ("env_kwargs", "env_wrapper", "log_info")
 
 
 def main(arguments: Sequence[str], prog: str | None) -> int:
     parser = flags.Parser(prog, "Run a grid of experiments. Run it again to finish what is left.")
     parser.add_argument("sweep", nargs="?", metavar="NAME", help=f"a TOML file, or one of {', '.join(grid.BUILT_IN)}")
-    parser.add_argument("--algorithms", nargs="+", metavar="A", help="ppo, trpo, ddpg")
-    parser.add_argument("--envs", nargs="+", metavar="TASK", help="as for --env")
-    parser.add_argument("--critics", nargs="+", metavar="C", help="default: plain l2 alpha")
-    parser.add_argument("--seeds", nargs="+", type=_seeds, metavar="S", help="numbers or ranges (default: 1-3)")
+    parser.add_argument("--algorithms", nargs="+", action="extend", metavar="A", help="ppo, trpo, ddpg")
+    parser.add_argument("--envs", nargs="+", action="extend", metavar="TASK", help="as for --env")
+    parser.add_argument("--critics", nargs="+", action="extend", metavar="C", help="default: plain l2 alpha")
+    parser.add_argument(
+        "--seeds", nargs="+", action="extend", type=_seeds, metavar="S", help="numbers or ranges (default: 1-3)"
+    )
     parser.add_argument("--ranks", type=flags.whole_number, help="MPI ranks per run (default: 1)")
     parser.add_argument(
         "--set", nargs="+", action="append", default=[], metavar=("SETTING", "VALUE"),
         help="a run script's flag and the values to try, as in --set alpha 0 0.5 1; may be repeated",
     )  # fmt: skip
+    flags.add_flags(parser, "for every run", RunSettings, _FOR_EVERY_RUN)
     parser.add_argument("--log_dir", type=Path, help="for the runs' folders (default: logs/NAME)")
     parser.add_argument("--records", type=Path, help="for the compact records (default: see docs/sweeps.md)")
-    parser.add_argument("--jobs", type=flags.whole_number, help="runs at a time (default: as many as the cores allow)")
+    parser.add_argument("--jobs", type=flags.whole_number, help="runs at a time (default: what cores and memory allow)")
     parser.add_argument(
         "--shard", type=_shard, default=(0, 1), metavar="I/N", help="only every N-th run, from the I-th"
     )
-    parser.add_argument("--dry_run", action="store_true", help="list the runs and which are finished")
+    parser.add_argument("--dry_run", action="store_true", help="check the runs, and list which are finished")
     parsed = parser.parse(arguments)
-    check_ranges({"jobs": parsed.jobs})
+    check("jobs", parsed.jobs, COUNT)
+    if parsed.jobs and launcher_size() > 1:
+        notice("--jobs has no effect under mpirun, where each rank after the first takes one run at a time.")
 
     seeds = [seed for some in parsed.seeds or () for seed in some]
     jobs = grid.expand(_grids(parsed, [] if parsed.sweep else seeds))
@@ -47,12 +56,14 @@ def main(arguments: Sequence[str], prog: str | None) -> int:
     name = Path(parsed.sweep or "sweep").stem
     log_dir = parsed.log_dir or Path("logs", name)
     records = parsed.records or log_dir / "records"
-    if parsed.sweep in grid.BUILT_IN and not (parsed.records or parsed.set or parsed.ranks):
+    changed = parsed.set or parsed.ranks or vars(parsed).keys() & set(_FOR_EVERY_RUN)
+    if parsed.sweep in grid.BUILT_IN and not (parsed.records or changed):
         records = (_CHECKOUT if (_CHECKOUT / "setup.py").exists() else Path()) / "results" / name
     if not parsed.dry_run:
         return sweep.run_sweep(jobs, log_dir, records, parsed.jobs)
     if launcher_rank() == 0:
         finished = [sweep.is_finished(job, records) for job in jobs]
+        preflight.require_runnable([job for job, done in zip(jobs, finished, strict=True) if not done])
         for job, done in zip(jobs, finished, strict=True):
             print(f"{'finished' if done else 'started' if (log_dir / job.name).exists() else 'to do':<9}{job.name}")
         print(f"{sum(finished)} of {len(jobs)} runs finished")
@@ -65,9 +76,22 @@ def _grids(parsed: argparse.Namespace, seeds: list[int]) -> list[dict[str, Any]]
         raise UsageError(f"{parsed.sweep} is neither a file nor one of {', '.join(grid.BUILT_IN)}.")
     given = {key: getattr(parsed, key) for key in ("algorithms", "envs", "critics", "ranks")} | {"seeds": seeds or None}
     given = {key: value for key, value in given.items() if value is not None}
-    settings = {name: [_value(text) for text in values] for name, *values in parsed.set}
+    settings: dict[str, list[Any]] = {}
+    for name, *texts in parsed.set:
+        values = [[_value(text)] if grid.takes_a_list(name) else _value(text) for text in texts]
+        settings.setdefault(name.replace("-", "_"), []).extend(values)
+    for name in ("env_wrapper", "log_info"):
+        if name in parsed:
+            settings[name] = [[*getattr(parsed, name), *more] for more in settings.get(name, [[]])]
     grids = grid.read_grids(grid.BUILT_IN.get(parsed.sweep) or Path(parsed.sweep)) if parsed.sweep else [{}]
-    return [one | given | {"settings": one.get("settings", {}) | settings} for one in grids]
+    grids = [grid.override(one, given | {"settings": settings}) for one in grids]
+    for one in grids if "env_kwargs" in parsed else ():  # beneath a --set, and over the file, key by key
+        listed, common = one["settings"].get("env_kwargs", {}), literals.keywords("env_kwargs", parsed.env_kwargs)
+        varied = [literals.keywords("env_kwargs", each) for each in (listed if isinstance(listed, list) else [listed])]
+        one["settings"]["env_kwargs"] = [
+            common | each if "env_kwargs" in settings else each | common for each in varied
+        ]
+    return grids
 
 
 def _seeds(text: str) -> range:

@@ -7,8 +7,7 @@ import tensorflow as tf
 from gymnasium import spaces
 from tensorflow_probability import distributions as tfd
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.envs.spaces import as_gymnasium_space, categories
+from baselines_bnn.envs.spaces import as_gymnasium_space, categories, require_flat_actions
 
 
 class PdType:
@@ -106,11 +105,10 @@ class _Bernoullis(PdType):
 
 
 def make_pdtype(ac_space: Any) -> PdType:
+    require_flat_actions(ac_space)
     space = as_gymnasium_space(ac_space)
     if isinstance(space, spaces.Box):
         return _Gaussian(space.low.size)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return _Categoricals(categories(space)[0])
-    if isinstance(space, spaces.MultiBinary):
-        return _Bernoullis(int(np.prod(space.shape)))
-    raise UsageError(f"Actions must be Box, Discrete, MultiDiscrete or MultiBinary, not {space}.")
+    return _Bernoullis(int(np.prod(space.shape)))

@@ -1,7 +1,7 @@
 """Network choices: the built-in multilayer perceptron, or a user's builder. Importing this needs no TensorFlow."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,12 +9,22 @@ import cloudpickle
 import numpy as np
 
 from baselines_bnn.base.errors import NotPortedError, UsageError
-from baselines_bnn.base.ranges import check_ranges
+from baselines_bnn.base.fields import COUNT, check, check_arguments, setting
 
 _BUILDER_ADVICE = "a builder: a function from the input's shape to a Keras model or tf.Module"
 _CONVOLUTIONAL = ("cnn", "cnn_small", "impala_cnn", "conv_only")
 _RECURRENT = ("lstm", "cnn_lstm", "cnn_lnlstm", "impala_cnn_lstm")
 _REGISTERED: dict[str, Callable[..., Any]] = {}
+
+
+@dataclass(frozen=True)
+class MlpSettings:
+    """The arguments of `mlp`, as the run scripts' flags declare them."""
+
+    num_layers: int = setting(2, "hidden layers of actor and critic", COUNT, keyword=False)
+    num_hidden: int = setting(64, "units per hidden layer", COUNT, keyword=False)
+    activation: str = setting("tanh", "of the hidden layers", ("relu", "tanh", "leaky_relu"), keyword=False)
+    layer_norm: bool = setting(False, "layer norm in the critic (DDPG: and in the actor)", keyword=False)
 
 
 @dataclass(frozen=True)
@@ -70,16 +80,20 @@ def register(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 
 @register("mlp")
-def mlp(num_layers: int = 2, num_hidden: int = 64, activation: Any = "tanh", layer_norm: bool = False) -> Mlp:
-    """Hidden layers of one width. `activation` is relu, tanh or leaky_relu, by name or as TensorFlow's function."""
+def mlp(
+    num_layers: int = 2, num_hidden: int | Sequence[int] = 64, activation: Any = "tanh", layer_norm: bool = False
+) -> Mlp:
+    """`num_layers` hidden layers of one width, or one layer for each width in a list.
+
+    `activation` is relu, tanh or leaky_relu, by name or as TensorFlow's function.
+    """
     name = str(getattr(activation, "__name__", activation)).rpartition(".")[2]  # a flag may say tf.nn.relu
-    choice: dict[str, Any] = {
-        "num_layers": num_layers,
-        "num_hidden": num_hidden,
-        "activation": {"lrelu": "leaky_relu"}.get(name, name),
-    }
-    check_ranges(choice)
-    return Mlp((int(num_hidden),) * int(num_layers), choice["activation"], bool(layer_norm))
+    name = {"lrelu": "leaky_relu"}.get(name, name)
+    check_arguments(MlpSettings, {"num_layers": num_layers, "activation": name})
+    widths: Any = num_hidden if isinstance(num_hidden, list | tuple) else [num_hidden] * int(num_layers)
+    for width in widths or [0]:
+        check("num_hidden", width, COUNT)
+    return Mlp(tuple(map(int, widths)), name, bool(layer_norm))
 
 
 def get_network_builder(name: Any) -> Callable[..., Any]:
@@ -112,7 +126,8 @@ def choose_network(network: Any, **network_kwargs: Any) -> NetworkChoice:
             return _Custom(lambda shape: function(**network_kwargs))
         return made if isinstance(made, NetworkChoice) else _Custom(made)
     if network_kwargs and isinstance(network, Mlp):
-        sizes = {"num_layers": len(network.hidden_sizes), "num_hidden": network.hidden_sizes[0]}
+        widths = network.hidden_sizes
+        sizes = {"num_layers": len(widths), "num_hidden": widths if len(set(widths)) > 1 else widths[0]}
         present = {**sizes, "activation": network.activation, "layer_norm": network.layer_norm}
         return choose_network(mlp, **present | network_kwargs)
     if network_kwargs:

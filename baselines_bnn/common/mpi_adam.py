@@ -26,16 +26,19 @@ class MpiAdam:
         self.scale_grad_by_procs = scale_grad_by_procs
         self.comm = mpi.or_world(comm)
         self.flat = FlatView(self.var_list)
-        self.m, self.v = (tf.Variable(np.zeros(self.flat.size, np.float32)) for _ in range(2))
-        self.t = tf.Variable(0, dtype=tf.int64)
-        self._compiled_apply = Compiled(self.apply)
+        with tf.device(next((variable.device for variable in self.var_list), None)):
+            self.m, self.v = (tf.Variable(np.zeros(self.flat.size, np.float32)) for _ in range(2))
+            self.t = tf.Variable(0, dtype=tf.int64)
+        # The constants are arguments, so that changing one traces the step again.
+        self._compiled_apply = Compiled(lambda gradient, stepsize, *constants: self.apply(gradient, stepsize))
 
     def update(self, localg: np.ndarray, stepsize: float) -> None:
         """One step along the mean of the ranks' flat gradients. Every rank must call this."""
         if self.t.numpy() % 100 == 0:
             self.check_synced()
         combine = mpi.average if self.scale_grad_by_procs else mpi.total
-        self._compiled_apply(combine(self.comm, np.asarray(localg, np.float32)), np.asarray(stepsize, np.float32))
+        gradient = combine(self.comm, np.asarray(localg, np.float32))
+        self._compiled_apply(gradient, np.asarray(stepsize, np.float32), self.beta1, self.beta2, self.epsilon)
 
     def apply(self, gradient: tf.Tensor, stepsize: Any) -> None:
         """The step itself, for a gradient that is already averaged. The compiled loops trace it."""

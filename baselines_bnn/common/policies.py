@@ -9,9 +9,9 @@ from gymnasium import spaces
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.base.errors import NotPortedError, UsageError
-from baselines_bnn.base.runtime import limit_tensorflow
+from baselines_bnn.base.runtime import placed
 from baselines_bnn.bnn.critic import build_value_function
-from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.bnn.option import AlphaBNN, one_option
 from baselines_bnn.common import models
 from baselines_bnn.common.distributions import make_pdtype
 from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
@@ -26,6 +26,7 @@ class PolicyWithValue(Agent):
     recurrent = False
     initial_state = None
 
+    @placed()
     def __init__(
         self,
         ob_space: Any,
@@ -34,11 +35,11 @@ class PolicyWithValue(Agent):
         network: Any = "mlp",
         value_network: Any = None,
         alpha_bnn: AlphaBNN | None = None,
+        critic: Any = None,
         initializer: str = "orthogonal",
         normalize_observations: bool = False,
         gaussian_fixed_var: bool = True,
     ) -> None:
-        limit_tensorflow()
         super().__init__(ob_space, ac_space, RunningMeanStd if normalize_observations else None, (-5.0, 5.0))
         self.pdtype = make_pdtype(ac_space)
         if value_network == "shared":
@@ -47,7 +48,8 @@ class PolicyWithValue(Agent):
         self._value_choice = self.choice if value_network in (None, "copy") else models.choose_network(value_network)
         size, shape = self._observations.size, self.input_shape
 
-        self.critic = build_value_function(size, alpha_bnn, initializer=initializer, **self._value_choice.layers(shape))
+        option = one_option(alpha_bnn, critic)
+        self.critic = build_value_function(size, option, initializer=initializer, **self._value_choice.layers(shape))
         self.value_function = ValueFunction(self.critic)
         fixed = gaussian_fixed_var and isinstance(self.action_space, spaces.Box)
         self._logstd = tf.Variable(np.zeros(self.pdtype.action_size, np.float32), name="logstd") if fixed else None
@@ -61,6 +63,10 @@ class PolicyWithValue(Agent):
         )
         self.actor_variables = [*self._actor.trainable.values(), *([self._logstd] if fixed else [])]
         self.numpy_actor = NumpyNetwork(self._actor, self)
+
+    @staticmethod
+    def from_architecture(ob_space: Any, ac_space: Any, **keywords: Any) -> "PolicyWithValue":
+        return PolicyWithValue(ob_space, ac_space, **keywords)
 
     def act(self, stochastic: bool, ob: Any) -> tuple[Any, float]:
         """An action for one observation, inside the space's bounds, and the observation's value."""

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from gymnasium import spaces
 
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.runtime import placed
 from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
 from baselines_bnn.ddpg.models import Actor, Critic
+from baselines_bnn.envs.spaces import require_bounded_actions
 from baselines_bnn.nn.numpy_network import NumpyNetwork
 
 
@@ -20,6 +21,7 @@ class ActorCritic(Agent):
     kind = "DDPG"
     initial_state = None
 
+    @placed()
     def __init__(
         self,
         actor: Actor,
@@ -78,11 +80,6 @@ class ActorCritic(Agent):
 
 
 def _centre_and_half_range(space: Any) -> tuple[np.ndarray, np.ndarray]:
-    if not isinstance(space, spaces.Box):
-        raise UsageError(f"DDPG needs continuous actions (a Box), not {space}: use PPO or TRPO.")
-    if not space.is_bounded():
-        raise UsageError(
-            "DDPG needs actions with finite bounds, to which it scales its output: bound them, or use PPO."
-        )
+    require_bounded_actions(space)
     low, high = space.low.ravel() / 2, space.high.ravel() / 2
     return (high + low).astype(np.float32), (high - low).astype(np.float32)

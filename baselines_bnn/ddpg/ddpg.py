@@ -1,26 +1,26 @@
 """DDPG's loop, in the order of baselines' file of this name. The losses are in ddpg_learner.py."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import flatdim
 
-from baselines_bnn.base import mpi
 from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.fields import COUNT, check
 from baselines_bnn.base.files import PathLike
-from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common import models
-from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.ddpg import noise
 from baselines_bnn.ddpg.ddpg_learner import DDPG
+from baselines_bnn.ddpg.defaults import Settings
 from baselines_bnn.ddpg.memory import Memory
 from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.ddpg.statistics import epoch_row
-from baselines_bnn.envs.runners import make_runner
-from baselines_bnn.envs.spaces import as_gymnasium_space
+from baselines_bnn.envs.copies import make_runner
+from baselines_bnn.envs.runners import EnvRunner
+from baselines_bnn.envs.spaces import ObservationCodec, require_bounded_actions
 from baselines_bnn.training.evaluation import Evaluator
-from baselines_bnn.training.loop import Limits, Part, Supervisor, Training
+from baselines_bnn.training.loop import Limits, Part, Supervisor, Training, start
 
 __all__ = ["learn"]
 
@@ -65,6 +65,8 @@ def learn(
     *,
     # From here on, ours; docs/api.md describes them.
     alpha_bnn: AlphaBNN | None = None,
+    critic: Any = None,
+    value_network: Any = None,
     action_layer: int = 0,
     initializer: str = "orthogonal",
     target_q: str = "unmasked",
@@ -72,9 +74,11 @@ def learn(
     bootstrap_time_limits: bool = True,
     param_noise_counter: str = "train_steps",
     memory_limit: int = 1_000_000,
+    callback: Callable[[dict[str, Any], dict[str, Any]], object] | None = None,
     load_path: PathLike | None = None,
     eval_episodes: int = 1,
     eval_interval: int | None = None,
+    log_info: Sequence[str] | None = None,
     comm: Any = None,
     _supervisor: Supervisor | None = None,
     **network_kwargs: Any,
@@ -83,23 +87,30 @@ def learn(
 
     Evaluation plays whole episodes, and on average `nb_eval_steps` steps per cycle.
     """
-    check_ranges(locals())
+    Settings.check_call(learn, locals())
     if total_timesteps is not None and nb_epochs is not None:
         raise UsageError("Give total_timesteps or nb_epochs, not both.")
-    comm = mpi.or_world(comm)
-    if seed is not None:
-        set_global_seeds(seed)
-    runner = make_runner(env, bootstrap_time_limits, several_copies=True)
+    comm = start(comm, seed)
+    runner = make_runner(env, bootstrap_time_limits)
     cycles = Cycles(
         int(nb_epoch_cycles), int(nb_rollout_steps), int(nb_train_steps),
         int(param_noise_adaption_interval), param_noise_counter, render,
     )  # fmt: skip
+    check("nb_epochs", nb_epochs, COUNT)
     limits = Limits(iters=nb_epochs or 500) if total_timesteps is None else Limits(total_timesteps)
 
-    ob_size, nb_actions = (flatdim(as_gymnasium_space(space)) for space in (env.observation_space, env.action_space))
+    ob_space, ac_space = runner.observation_space, runner.action_space
+    require_bounded_actions(ac_space)
+    ob_size, nb_actions = ObservationCodec(ob_space).size, np.size(ac_space.low)
     choice = models.choose_network(network, **network_kwargs)
     actor = Actor(nb_actions, network=choice, initializer=initializer)
-    critic = Critic(network=choice, initializer=initializer, action_layer=action_layer, alpha_bnn=alpha_bnn)
+    critic = Critic(
+        network=value_network or choice,
+        initializer=initializer,
+        action_layer=action_layer,
+        alpha_bnn=alpha_bnn,
+        critic=critic,
+    )
     memory = Memory(memory_limit, (nb_actions,), (ob_size,))
     param_noise, action_noise = noise.parse_noise_type(noise_type, nb_actions)
     agent = DDPG(
@@ -107,20 +118,20 @@ def learn(
         normalize_returns, popart, normalize_observations, batch_size,
         critic_l2_reg=critic_l2_reg, actor_lr=actor_lr, critic_lr=critic_lr, clip_norm=clip_norm,
         reward_scale=reward_scale, target_q=target_q, target_pessimism=target_pessimism,
-        observation_space=env.observation_space, action_space=env.action_space, comm=comm,
+        observation_space=ob_space, action_space=ac_space, comm=comm,
     )  # fmt: skip
 
     share = nb_eval_steps / (nb_rollout_steps * runner.copies)
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, share, gamma, render_eval)
     training = Training(
         agent, env, runner, limits=limits, evaluator=evaluator, window=100,
-        seed=seed, load_path=load_path, comm=comm, supervisor=_supervisor,
+        seed=seed, load_path=load_path, comm=comm, supervisor=_supervisor, log_info=log_info,
     )  # fmt: skip
-    run_epochs(agent, training, cycles)
+    run_epochs(agent, training, cycles, callback)
     return agent
 
 
-def run_epochs(agent: DDPG, training: Training, cycles: Cycles) -> None:
+def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Any = None) -> None:
     """The loop of `learn`, for an agent that is already built."""
     agent.use_streams(training.streams)
     agent.initialize()
@@ -128,11 +139,18 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles) -> None:
     learner = Part(agent.get_learner_state, agent.set_learner_state)
     exploration = Part(agent.get_exploration_state, agent.set_exploration_state)
     training.begin({"learner": learner}, {"replay": agent.memory, "exploration": exploration})
+    rollout = _rollout if isinstance(training.runner, EnvRunner) else _rollout_of_copies
 
-    while not training.finished():
+    while True:
+        if callback:
+            callback(locals() | cycles._asdict() | training.as_locals(), globals())
+        if training.finished():
+            return
         epoch, epoch_previews, epoch_actions = training.iters_so_far, [], []
         for cycle in range(cycles.nb_epoch_cycles):
-            fresh = _rollout(agent, training.runner, cycles)
+            if not agent.param_noise:  # otherwise the perturbed actor acts, and that lasts an episode
+                agent.refresh_actor()
+            fresh = rollout(agent, training.runner, cycles)
             epoch_actions.append(fresh["actions"])
             if cycle % _PREVIEW_STRIDE == 0:
                 epoch_previews.append(agent.preview(fresh))
@@ -148,10 +166,6 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles) -> None:
 
 
 def _rollout(agent: DDPG, runner: Any, cycles: Cycles) -> dict[str, np.ndarray]:
-    if not agent.param_noise:  # otherwise the perturbed actor acts, and that lasts an episode
-        agent.refresh_actor()
-    if runner.copies > 1:  # the copies' episodes do not end together, and they share one perturbed actor
-        agent.reset()
     steps = []
     for _ in range(cycles.nb_rollout_steps):
         obs = runner.ob
@@ -163,9 +177,24 @@ def _rollout(agent: DDPG, runner: Any, cycles: Cycles) -> dict[str, np.ndarray]:
         if done:
             runner.reset()
             agent.reset()
-    names, count = ("obs0", "actions", "rewards", "obs1", "terminals1"), len(steps) * runner.copies
-    columns = (np.array(column).reshape(count, -1) for column in zip(*steps, strict=True))
-    return dict(zip(names, columns, strict=True))
+    return _named([np.array(column) for column in zip(*steps, strict=True)])
+
+
+def _rollout_of_copies(agent: DDPG, runner: Any, cycles: Cycles) -> dict[str, np.ndarray]:
+    def act(obs: np.ndarray) -> tuple[np.ndarray, Any]:
+        action = agent.explore(obs)
+        if cycles.render:
+            runner.env.render()
+        return action, agent.to_env(action)
+
+    agent.perturb_actor()  # the copies' episodes do not end together, and they share one perturbed actor
+    s = runner.collect(cycles.nb_rollout_steps * runner.copies, act, agent.reset_action_noise)
+    return _named([column[s.taken] for column in (s.obs, s.actions, s.rewards, s.following, s.terminal)])
+
+
+def _named(columns: list[np.ndarray]) -> dict[str, np.ndarray]:
+    names = ("obs0", "actions", "rewards", "obs1", "terminals1")
+    return {name: column.reshape(len(column), -1) for name, column in zip(names, columns, strict=True)}
 
 
 def _train(agent: DDPG, cycles: Cycles, env_steps: int) -> tuple[np.ndarray, list[float]]:

@@ -9,11 +9,13 @@ from gymnasium import spaces
 from baselines_bnn.agents.value import ReturnScale
 from baselines_bnn.base import mpi
 from baselines_bnn.base.errors import TrainingError, UsageError
-from baselines_bnn.base.ranges import check_ranges
+from baselines_bnn.base.fields import check_arguments
+from baselines_bnn.base.files import PathLike
 from baselines_bnn.bnn.acting import acting_value
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common.mpi_adam import MpiAdam
+from baselines_bnn.ddpg.defaults import Settings
 from baselines_bnn.ddpg.exploration import ExploringAgent
 from baselines_bnn.ddpg.memory import Memory
 from baselines_bnn.ddpg.models import Actor, Critic
@@ -48,7 +50,10 @@ class _Inputs(NamedTuple):
     target_masks: Masks  # empty for the unmasked target
     picks: Any
     l2: Any
+    actor_lr: Any
+    critic_lr: Any
     move_targets: bool
+    constants: tuple[Any, ...]  # of the trace, which is made again if a script changes one
 
 
 def target_Q(rewards: tf.Tensor, terminals1: tf.Tensor, Q_obs1: tf.Tensor, gamma: float) -> tf.Tensor:
@@ -100,11 +105,9 @@ class DDPG(ExploringAgent):
         action_space: Any = None,
         comm: Any = None,
     ) -> None:
-        check_ranges(locals() | {"critic": None})  # here a network, not the flag of that name
-        if tau > 1:
-            raise UsageError(f"tau, the rate at which the target networks follow, must be at most 1, not {tau}.")
-        if target_q != "unmasked" and critic.alpha_bnn is None:
-            raise UsageError(f"target_q={target_q!r} needs the α-BNN critic.")
+        check_arguments(Settings, locals())
+        if target_q != "unmasked" and not (critic.alpha_bnn or critic.built_from):
+            raise UsageError(f"target_q={target_q!r} needs a critic with several passes, such as the α-BNN.")
         ob_space = spaces.Box(-np.inf, np.inf, observation_shape) if observation_space is None else observation_space
         ac_space = spaces.Box(-1.0, 1.0, action_shape) if action_space is None else action_space
         super().__init__(actor, critic, ob_space, ac_space, normalize_observations, observation_range, reward_scale)
@@ -118,7 +121,8 @@ class DDPG(ExploringAgent):
         if self.ob_rms:
             self.ob_rms.comm = comm
         self._reference: dict[str, np.ndarray] | None = None
-        self._initialized = False
+        self._initialized = self._loaded_masks = False
+        self._loaded_targets: dict[str, Any] | None = None
         self.use_streams(Streams())
 
     def use_streams(self, streams: Streams) -> None:
@@ -127,8 +131,9 @@ class DDPG(ExploringAgent):
         if self.memory is not None:
             self.memory.rng = streams.batches
         draw = self.value_function.critic.draw_masks
-        self.actor_masks = draw(streams.masks)
-        self.target_masks = Masks() if self.target_q == "unmasked" else draw(streams.masks)
+        drawn = draw(streams.masks), Masks() if self.target_q == "unmasked" else draw(streams.masks)
+        if not self._loaded_masks:
+            self.actor_masks, self.target_masks = drawn
 
     # One gradient step, as the compiled loop traces it.
 
@@ -139,7 +144,8 @@ class DDPG(ExploringAgent):
             Q_obs1 = critic.network(batch.obs1, action)[:, 0]
         else:
             passes = critic.passes_in_either_form(batch.obs1, masks, action)
-            Q_obs1 = acting_value(passes, -self.target_pessimism if self.target_q == "lower" else 0.0)
+            risk = -self.target_pessimism if self.target_q == "lower" else 0.0
+            Q_obs1 = tf.reduce_min(passes, axis=0) if self.target_q == "min" else acting_value(passes, risk)
         return target_Q(batch.rewards, batch.terminals1, self.value_function.scale.denormalize(Q_obs1), self.gamma)
 
     def _popart_totals(self, inputs: _Inputs, step: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -179,8 +185,8 @@ class DDPG(ExploringAgent):
 
     def _apply(self, inputs: _Inputs, gradient: tf.Tensor) -> None:
         split = self.actor_optimizer.flat.size
-        self.actor_optimizer.apply(gradient[:split], self.actor_lr)
-        self.critic_optimizer.apply(gradient[split:], self.critic_lr)
+        self.actor_optimizer.apply(gradient[:split], inputs.actor_lr)
+        self.critic_optimizer.apply(gradient[split:], inputs.critic_lr)
         if inputs.move_targets:
             self.targets.follow(self.tau)
 
@@ -220,16 +226,22 @@ class DDPG(ExploringAgent):
         masks = [value.training_masks(rng, steps, one) if one.keep else one for one in current]
         picks = value.critic.draw_picks(rng, (steps, self.batch_size))
         l2 = np.asarray(self._l2(), np.float32) if self._l2() else 0.0
-        losses = self._loop(steps, _Inputs(batches, masks[0], masks[1], masks[2], picks, l2, move_targets))
+        actor_lr, critic_lr = (np.asarray(rate, np.float32) for rate in (self.actor_lr, self.critic_lr))
+        constants = (self.gamma, self.tau, self.clip_norm, self.target_pessimism)
+        inputs = _Inputs(batches, masks[0], masks[1], masks[2], picks, l2, actor_lr, critic_lr, move_targets, constants)
+        losses = self._loop(steps, inputs)
         if not np.isfinite(losses).all():
             raise TrainingError("Training diverged: DDPG's losses are no longer finite. Try smaller learning rates.")
         return losses
 
     def initialize(self, sess: Any = None) -> None:
-        """Give all ranks the weights of rank 0, and start the optimisers and the target networks from them."""
+        """Give all ranks the weights of rank 0, and start the optimisers and (unless loaded) the target networks."""
         self._comm = comm = mpi.or_world(self._comm)
         self.set_state(comm.bcast(self.get_state()))
         self.targets = Targets(self)
+        self._take_loaded_targets()
+        if self.normalize_returns and self.enable_popart:
+            self.targets.critic.require_rescale()
         self.actor_optimizer = MpiAdam(self.actor.trainable_vars, comm=comm)
         self.critic_optimizer = MpiAdam(self.critic.trainable_vars, comm=comm)
         size = self.actor_optimizer.flat.size + self.critic_optimizer.flat.size
@@ -293,15 +305,46 @@ class DDPG(ExploringAgent):
         ac_space: Any,
         *,
         alpha_bnn: AlphaBNN | None,
+        critic: Any,
         network: Any,
         critic_network: Any,
         action_layer: int,
         **keywords: Any,
     ) -> "DDPG":
         actor = Actor(ac_space.low.size, network=network)
-        critic = Critic(network=critic_network, alpha_bnn=alpha_bnn, action_layer=action_layer)
+        q = Critic(network=critic_network, alpha_bnn=alpha_bnn, critic=critic, action_layer=action_layer)
         no_memory: Any = None
-        return DDPG(actor, critic, no_memory, (), (), observation_space=ob_space, action_space=ac_space, **keywords)
+        return DDPG(actor, q, no_memory, (), (), observation_space=ob_space, action_space=ac_space, **keywords)
+
+    def load(self, load_path: PathLike) -> None:
+        super().load(load_path)
+        if self._initialized:
+            self._take_loaded_targets()
+
+    def _take_loaded_targets(self) -> None:
+        """A file of version 1 has none, and they start from the networks that it has."""
+        self.targets.set_state(self._loaded_targets)
+        self._loaded_targets = None
+        if not self.normalize_returns:
+            self.value_function.scale.fold_into([self.value_function.critic, self.targets.critic])
+
+    def _get_extras(self) -> dict[str, Any]:
+        targets = self.targets.get_state() if self._initialized else self._loaded_targets
+        return super()._get_extras() | {"targets": targets, "masks": self._get_masks()}
+
+    def _set_extras(self, extras: dict[str, Any], with_masks: bool) -> None:
+        super()._set_extras(extras, with_masks)
+        self._loaded_targets, self._loaded_masks = extras.get("targets"), with_masks and "masks" in extras
+        if self._loaded_masks:
+            self._set_masks(extras["masks"])
+
+    def _get_masks(self) -> dict[str, Any]:
+        return {"actor": list(self.actor_masks.keep), "target": list(self.target_masks.keep)}
+
+    def _set_masks(self, masks: dict[str, Any]) -> None:
+        given = self.value_function.critic.given_masks
+        self.actor_masks = given(masks["actor"])
+        self.target_masks = given(masks["target"]) if masks["target"] else self.target_masks
 
     def get_learner_state(self) -> dict[str, Any]:
         """What all ranks share in a checkpoint, besides the agent."""
@@ -315,11 +358,9 @@ class DDPG(ExploringAgent):
 
     def get_exploration_state(self) -> dict[str, Any]:
         """Each rank's own part of a checkpoint."""
-        masks = {"actor": list(self.actor_masks.keep), "target": list(self.target_masks.keep)}
-        return {"masks": masks, **self._get_noise_state(), "reference": self._reference}
+        return {"masks": self._get_masks(), **self._get_noise_state(), "reference": self._reference}
 
     def set_exploration_state(self, state: dict[str, Any]) -> None:
-        sets, given = (state["masks"][name] for name in ("actor", "target")), self.value_function.critic.given_masks
-        self.actor_masks, self.target_masks = (given(keep) if keep else Masks() for keep in sets)
+        self._set_masks(state["masks"])
         self._set_noise_state(state)
         self._reference = state["reference"]

@@ -1,70 +1,96 @@
 """Keywords for `ddpg.learn`: the paper's, and baselines'."""
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
-from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.fields import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, WHOLE, Needs, inherited, setting
+from baselines_bnn.bnn.kinds import kind_of_critic
+from baselines_bnn.bnn.option import PASSES, SPREAD, AlphaBNN
 from baselines_bnn.ddpg import noise
-from baselines_bnn.training.settings import ALPHA_FLAGS, RunSettings, setting
+from baselines_bnn.training.settings import RunSettings
 
 __all__ = ["mujoco", "paper"]
+
+_TRAINING = Needs("--nb_train_steps above 0", lambda s: s.nb_train_steps > 0, reset=False)
+_PARAM_NOISE = Needs("--noise_type adaptive-param_S", lambda s: "adaptive-param" in (s.noise_type or ""))
+_BY_SHARE = Needs("the default --eval_interval", lambda s: s.eval_interval is None)
+_LOWER = Needs("--target_q lower", lambda s: s.target_q == "lower")
+_STANDARDIZED = Needs("--normalize_returns", lambda s: s.normalize_returns)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(RunSettings):
     algorithm: ClassVar[str] = "ddpg"
+    module: ClassVar[str] = "baselines_bnn.ddpg.ddpg"
+    agent_class: ClassVar[str] = "baselines_bnn.ddpg.ddpg_learner:DDPG"
+    log_key: ClassVar[str] = "total/epochs"
     iteration_name: ClassVar[str] = "epoch"
-    _paper: ClassVar[dict[str, dict[str, Any]]] = {"": {"keep_prob": 0.99}}
-    alpha_only: ClassVar[tuple[str, ...]] = (*ALPHA_FLAGS, "target_q", "target_pessimism")
+    paper_options: ClassVar[dict[str, dict[str, Any]]] = {"": {"keep_prob": 0.99}}
 
-    num_timesteps: int = setting(1_000_000, "environment steps over all ranks")
-    initializer: str = setting("glorot", "of the hidden weights")
-    eval_episodes: int = setting(1, "noise-free episodes per evaluation, rounded up to a multiple of the ranks")
-    nb_epoch_cycles: int = setting(20, "cycles per epoch; each epoch is one row of the log")
-    nb_rollout_steps: int = setting(100, "environment steps per rank and cycle")
-    nb_train_steps: int = setting(50, "gradient steps per cycle")
-    nb_eval_steps: int = setting(10, "evaluation steps per cycle, on average")
-    batch_size: int = setting(64, "minibatch size")
-    memory_limit: int = setting(1_000_000, "transitions in each rank's replay buffer")
-    actor_lr: float = setting(1e-4, "the actor's Adam step size")
-    critic_lr: float = setting(1e-3, "the critic's Adam step size")
-    tau: float = setting(0.01, "rate at which the target networks follow (the precision τ is --dropout_tau_V)")
-    clip_norm: float | None = setting(None, "limit on the norm of each variable's gradient")
-    reward_scale: float = setting(1.0, "factor on the rewards that the critic learns")
-    noise_type: str = setting("adaptive-param_0.2", "none, adaptive-param_S, normal_S or ou_S; join two by a comma")
-    param_noise_adaption_interval: int = setting(50, "adapt the parameter noise when the counter is a multiple of this")
-    param_noise_counter: str = setting("train_steps", "that counter; the 2017 code used env_steps")
-    normalize_observations: bool = setting(True, "standardise observations by running statistics")
-    popart: bool = setting(True, "with --normalize_returns, keep the critic's predictions when the scale moves")
-    action_layer: int = setting(1, "the critic's hidden layer that takes the action")
-    target_q: str | None = setting(
-        None, "the target critic without dropout (default), the mean of its passes, or a lower bound"
+    num_timesteps: int = inherited(RunSettings, "num_timesteps", 1_000_000)
+    initializer: str = inherited(RunSettings, "initializer", "glorot")
+    eval_episodes: int = inherited(RunSettings, "eval_episodes", 1)
+    nb_epoch_cycles: int = setting(20, "cycles per epoch; each epoch is one row of the log", COUNT)
+    nb_rollout_steps: int = setting(100, "environment steps per copy of the task and cycle", COUNT)
+    nb_train_steps: int = setting(50, "gradient steps per cycle", WHOLE)
+    nb_eval_steps: int = setting(10, "evaluation steps per cycle, on average; 0 is none", WHOLE, _BY_SHARE)
+    batch_size: int = setting(64, "minibatch size", COUNT)
+    memory_limit: int = setting(1_000_000, "transitions in each rank's replay buffer", COUNT)
+    actor_lr: float = setting(1e-4, "the actor's Adam step size", NOT_NEGATIVE, _TRAINING)
+    critic_lr: float = setting(1e-3, "the critic's Adam step size", NOT_NEGATIVE, _TRAINING)
+    tau: float = setting(
+        0.01, "rate at which the target networks follow (the precision τ is --dropout_tau_V)", FRACTION, _TRAINING
     )
-    target_pessimism: float | None = setting(None, "the lower bound is mean − this · std (default: 0.56)")
+    clip_norm: float | None = setting(None, "limit on the norm of each variable's gradient", POSITIVE, _TRAINING)
+    reward_scale: float = setting(1.0, "factor on the rewards that the critic learns", POSITIVE)
+    noise_type: str = setting("adaptive-param_0.2", "none, adaptive-param_S, normal_S or ou_S; join two by a comma")
+    param_noise_adaption_interval: int = setting(
+        50, "adapt the parameter noise when the counter is a multiple of this", COUNT, _PARAM_NOISE, _TRAINING
+    )
+    param_noise_counter: str = setting(
+        "train_steps",
+        "that counter; the 2017 code used env_steps",
+        ("train_steps", "env_steps"),
+        _PARAM_NOISE,
+        _TRAINING,
+    )
+    normalize_observations: bool = setting(True, "standardise observations by running statistics")
+    popart: bool = setting(True, "keep the critic's predictions when the scale of returns moves", None, _STANDARDIZED)
+    action_layer: int = setting(1, "the critic's hidden layer that takes the action", WHOLE)
+    target_q: str | None = setting(
+        None, "the target critic without dropout (the α-critic's default), or its passes' mean, lower bound or minimum",
+        ("unmasked", "mean", "lower", "min"), PASSES,
+    )  # fmt: skip
+    target_pessimism: float | None = setting(
+        None, "the lower bound is mean − this · std (default: 0.56)", NOT_NEGATIVE, PASSES, _LOWER, *SPREAD[1:]
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         noise.parse_noise_type(self.noise_type, 1)
+        if self.target_q == "unmasked" and kind_of_critic(self.critic).builder:  # it has no masks to leave out
+            object.__setattr__(self, "target_q", "mean")
 
     @property
     def steps_per_iteration(self) -> int:
-        return self.nb_epoch_cycles * self.nb_rollout_steps
+        return self.nb_epoch_cycles * self.nb_rollout_steps * self.num_env
 
-    def resolved(self) -> Self:
-        settings = super().resolved()
-        if self.critic != "alpha":
-            return settings
-        pessimism = 0.56 if self.target_pessimism is None else self.target_pessimism
-        return replace(settings, target_q=self.target_q or "unmasked", target_pessimism=pessimism)
+    def check_task(self, ob_space: Any, ac_space: Any) -> None:
+        from baselines_bnn.envs.spaces import require_bounded_actions
 
-    def learn_keywords(self) -> dict[str, Any]:
-        keywords = {"network": self.network(self.layer_norm), **super().learn_keywords()}
+        require_bounded_actions(ac_space)
+        super().check_task(ob_space, ac_space)
+        layers = len(self.critic_widths or range(self.num_layers))
+        if self.action_layer >= layers:
+            raise UsageError(f"action_layer must be below the {layers} hidden layers, not {self.action_layer}.")
+
+    def learn_keywords(self, builder: Callable[..., Any] | None = None) -> dict[str, Any]:
+        actor, critic = (self.network(self.layer_norm, widths) for widths in (self.actor_widths, self.critic_widths))
+        keywords = {"network": actor, **({} if critic == actor else {"value_network": critic})}
+        keywords |= super().learn_keywords(builder)
         return {name: value for name, value in keywords.items() if value is not None or not name.startswith("target_")}
-
-    def learn(self, env: Any, **keywords: Any) -> Any:
-        from baselines_bnn.ddpg.ddpg import learn
-
-        return learn(env=env, total_timesteps=self.num_timesteps, seed=self.seed, **self.learn_keywords(), **keywords)
 
     def memory_needs(self, ob_size: int, ac_size: int) -> dict[str, float]:
         row = 4.0 * (2 * ob_size + ac_size + 2)
@@ -74,15 +100,19 @@ class Settings(RunSettings):
         }
 
     def _minibatches(self) -> tuple[int, int]:
-        return max(self.batch_size, self.nb_rollout_steps), self.nb_train_steps
+        return max(self.batch_size, self.nb_rollout_steps * self.num_env), self.nb_train_steps
 
-    def _paper_l2(self, option: AlphaBNN) -> float:
+    def _defaults(self) -> dict[str, Any]:
+        target = {"target_q": "unmasked" if self.critic == "alpha" else "mean", "target_pessimism": 0.56}
+        return super()._defaults() | (target if kind_of_critic(self.critic).has_passes else {})
+
+    def _paper_l2(self, option: AlphaBNN | None) -> float:
         return 0.01 if self.critic == "l2" else 0.0
 
 
 def paper(task: str, **changes: Any) -> dict[str, Any]:
     """What run_ddpg.py runs on `task`. `changes` are that script's flags, such as critic="l2"."""
-    return Settings(env=task, **changes).resolved().learn_keywords()
+    return Settings.paper(task, changes)
 
 
 def mujoco() -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """How DDPG leaves its actor's actions while it collects: a perturbed copy of the actor, action noise, or both."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,23 @@ class ExploringAgent(ActorCritic):
         action_range: tuple[float, float],
     ) -> None:
         self.param_noise, self.action_noise, self.action_range = param_noise, action_noise, action_range
+        self._more_noises: list[ActionNoise] = []  # for the second and later copies of a task
         self.perturbed_actor, self._probe = (NumpyNetwork(self._actor, self) if param_noise else None for _ in range(2))
 
     def _use_noise_stream(self, rng: np.random.Generator) -> None:
         self._noise_rng = rng
-        if isinstance(self.action_noise, ActionNoise):
-            self.action_noise.rng = rng
+        for noise in self._noises():
+            if isinstance(noise, ActionNoise):
+                noise.rng = rng
+
+    def _noises(self, copies: int = 0) -> list[ActionNoise]:
+        """One process for each copy, at least `copies` of them. They draw from one generator in turn."""
+        if not self.action_noise:
+            return []
+        while len(self._more_noises) + 1 < copies:
+            self._more_noises.append(copy(self.action_noise))
+            self._more_noises[-1].reset()
+        return [self.action_noise, *self._more_noises]
 
     def step(self, obs: Any, apply_noise: bool = True, compute_Q: bool = True) -> tuple[Any, Any, None, None]:
         """Actions [B, m] in [−1, 1], and Q [B, 1] at the noise-free ones."""
@@ -38,15 +50,31 @@ class ExploringAgent(ActorCritic):
         """`step`'s actions alone, under the weights of the last refresh. This runs at every environment step."""
         action = np.tanh((self.perturbed_actor or self.numpy_actor)(flat))
         if self.action_noise:
-            action += self.action_noise()
+            action += self.action_noise() if flat.ndim == 1 else self._noise_rows(action)
         if self.action_noise or self.action_range != (-1, 1):
             action = action.clip(*self.action_range)
         return action
 
+    def _noise_rows(self, actions: np.ndarray) -> np.ndarray:
+        first, *others = self._noises(len(actions))[: len(actions)]
+        drawn = first()
+        if np.ndim(drawn) == 2:  # a noise that was made with a row for each copy
+            return drawn
+        return np.reshape([drawn, *(noise() for noise in others)], (len(actions), -1))
+
     def reset(self) -> None:
         """Start an episode: reset the action noise, and perturb the present actor anew."""
-        if self.action_noise:
-            self.action_noise.reset()
+        for noise in self._noises():
+            noise.reset()
+        self.perturb_actor()
+
+    def reset_action_noise(self, ended: np.ndarray) -> None:
+        """For those copies whose episode has ended."""
+        for noise, has_ended in zip(self._noises(), ended, strict=False):
+            if has_ended:
+                noise.reset()
+
+    def perturb_actor(self) -> None:
         if self.perturbed_actor:
             self.refresh_actor()
             self._perturb(self.perturbed_actor)
@@ -58,23 +86,26 @@ class ExploringAgent(ActorCritic):
         self._perturb(self._probe)
         return np.sqrt(np.mean(np.square(np.tanh(self._probe(flat)) - self.noise_free(flat))))
 
-    def _perturb(self, copy: NumpyNetwork) -> None:
+    def _perturb(self, network: NumpyNetwork) -> None:
         assert self.param_noise
         weights, stddev = dict(self.numpy_actor.get_state()), np.float32(self.param_noise.current_stddev)
         for name in self.actor.perturbable():
             weights[name] = weights[name] + stddev * self._noise_rng.standard_normal(weights[name].shape, np.float32)
-        copy.set_state(weights)
+        network.set_state(weights)
 
     def _get_noise_state(self) -> dict[str, Any]:
         return {
             "param_noise_stddev": self.param_noise and self.param_noise.current_stddev,
             "perturbed_actor": self.perturbed_actor and self.perturbed_actor.get_state(),
             "ou_noise": getattr(self.action_noise, "x_prev", None),
+            "more_ou_noises": [getattr(noise, "x_prev", None) for noise in self._more_noises],
         }
 
     def _set_noise_state(self, state: dict[str, Any]) -> None:
         if self.param_noise and self.perturbed_actor:
             self.param_noise.current_stddev = state["param_noise_stddev"]
             self.perturbed_actor.set_state(state["perturbed_actor"])
-        if state["ou_noise"] is not None:
-            self.action_noise.x_prev = state["ou_noise"]  # type: ignore[union-attr]
+        positions = [state["ou_noise"], *state.get("more_ou_noises", ())]
+        for noise, position in zip(self._noises(len(positions)), positions, strict=False):
+            if position is not None:
+                noise.x_prev = position  # type: ignore[attr-defined]

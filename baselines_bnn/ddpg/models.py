@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.base.runtime import limit_tensorflow
+from baselines_bnn.base.runtime import placed
 from baselines_bnn.bnn.critic import build_q_function
-from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.bnn.option import AlphaBNN, one_option
 from baselines_bnn.common import models
 from baselines_bnn.nn.layers import Network
 
@@ -19,7 +19,6 @@ class Model:
     def __init__(
         self, name: str, network: Any = "mlp", *, initializer: str = "orthogonal", **network_kwargs: Any
     ) -> None:
-        limit_tensorflow()
         self.name, self._initializer = name, initializer
         self.choice = models.choose_network(network, **network_kwargs)
 
@@ -57,6 +56,7 @@ class Actor(Model):
     def __call__(self, obs: tf.Tensor, reuse: bool = False) -> tf.Tensor:
         return tf.tanh(self.build(tuple(obs.shape[1:]))(_rows(obs)))
 
+    @placed()
     def build(self, shape: tuple[int, ...]) -> Network:
         if self.network is None:
             initializers: dict[str, Any] = {"initializer": self._initializer, "output_initializer": "small_uniform"}
@@ -73,11 +73,13 @@ class Critic(Model):
         network: Any = "mlp",
         *,
         alpha_bnn: AlphaBNN | None = None,
+        critic: Any = None,
         action_layer: int = 0,
         **network_kwargs: Any,
     ) -> None:
         super().__init__(name, network, **network_kwargs)
         self.alpha_bnn, self.action_layer = alpha_bnn, int(action_layer)
+        self.built_from = None if critic is None else one_option(alpha_bnn, critic)
 
     def __call__(self, obs: tf.Tensor, action: tf.Tensor, reuse: bool = False) -> Any:
         """[B, 1], without dropout."""
@@ -85,8 +87,9 @@ class Critic(Model):
 
     @property
     def output_vars(self) -> list[tf.Variable]:
-        return list(self.network.output.variables.values()) if self.network else []
+        return list(self.network.output.variables.values()) if isinstance(self.network, Network) else []
 
+    @placed()
     def build(self, shape: tuple[int, ...], action_size: int) -> Any:
         if self.network is None:
             size = int(np.prod(shape))
@@ -96,7 +99,7 @@ class Critic(Model):
             self._critic = build_q_function(
                 size,
                 action_size,
-                self.alpha_bnn,
+                self.built_from or self.alpha_bnn,
                 action_layer=self.action_layer,
                 initializer=self._initializer,
                 **layers,

@@ -7,7 +7,8 @@ import numpy as np
 from baselines_bnn.base import mpi
 from baselines_bnn.common.mpi_moments import mpi_moments
 from baselines_bnn.ddpg.exploration import ExploringAgent
-from baselines_bnn.training.loop import Training, mean_or_nan
+from baselines_bnn.training.evaluation import mean_or_nan
+from baselines_bnn.training.loop import Training
 
 
 def reference_stats(agent: ExploringAgent, sample: dict[str, np.ndarray], normalize_returns: bool) -> dict[str, float]:

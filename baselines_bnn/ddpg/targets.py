@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from baselines_bnn.base.errors import UsageError
 from baselines_bnn.ddpg.agent import ActorCritic
 
 
@@ -15,6 +16,9 @@ class Targets:
             "actor": (agent.actor.build(agent.input_shape), self.actor.build(agent.input_shape)),
             "critic": (agent.value_function.critic.network, self.critic.network),
         }
+        online, target = ({id(v) for v in network.variables.values()} for network in self.pairs["critic"])
+        if online & target:
+            raise UsageError("The critic's builder must make new variables on each call, but two calls shared some.")
         self.set_state(None)
 
     def follow(self, tau: float) -> None:

@@ -6,15 +6,36 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+MONITOR_KEY = "monitor_episode"  # where a Monitor puts its totals in `info` if another wrapper claims "episode"
+
 
 def reset(env: Any, seed: int | None = None, **kwargs: Any) -> Any:
-    """Reset in either protocol, and give what the environment gave."""
-    if seed is not None:
-        if callable(getattr(env, "seed", None)):
-            env.seed(seed)
-        elif {"seed", "kwargs"} & set(inspect.signature(getattr(env, "unwrapped", env).reset).parameters):
-            kwargs["seed"] = seed
+    """Reset in either protocol, and give what the environment gave. Whatever can take `seed=` gets it."""
+    if seed is None:
+        return env.reset(**kwargs)
+    has_method = callable(getattr(env, "seed", None))
+    if _takes_seed(env, has_method):
+        result = env.reset(seed=seed, **kwargs)
+        # A bare observation shows an old environment, whose **kwargs may have swallowed the seed.
+        if not has_method or isinstance(env, EitherWrapper) or observation_of(env, result) is not result:
+            return result
+    if has_method:
+        env.seed(seed)
+    elif isinstance(env, gymnasium.Wrapper):  # it passes no seed on
+        reset(env.env, seed)
     return env.reset(**kwargs)
+
+
+def _takes_seed(env: Any, has_method: bool) -> bool:
+    parameters = inspect.signature(env.reset).parameters
+    if "seed" not in parameters and not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        return False
+    if isinstance(env, gymnasium.Wrapper):
+        return isinstance(env, EitherWrapper) or _takes_seed(env.env, has_method)
+    if isinstance(env, gymnasium.Env) or "seed" in parameters:
+        return True
+    inner = getattr(env, "unwrapped", env)
+    return not has_method and (inner is env or _takes_seed(inner, False))
 
 
 def observation_of(env: Any, result: Any) -> Any:
@@ -31,6 +52,7 @@ def five_values(result: tuple[Any, ...]) -> tuple[Any, ...]:
     if len(result) == 5:
         return result
     observation, reward, done, info = result
+    info = {} if info is None else info  # baselines' loops never looked at it
     truncated = bool(done and info.get("TimeLimit.truncated"))
     return observation, reward, done and not truncated, truncated, info
 
@@ -74,6 +96,12 @@ class EitherWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         if kwargs.get("options") is None:  # Gymnasium's wrappers always pass it, and old environments do not take it
             kwargs.pop("options", None)
         return reset(self.env, seed, **kwargs)
+
+    def expect_reset(self, info: dict[str, Any] | None) -> None:
+        """From outside: the episode has ended with this `info`, or with None, is given up."""
+
+    def yield_key(self, key: str) -> None:
+        """From outside: another wrapper will put `key` into `info`, and would fail if it were there."""
 
     def render(self, *args: Any, **kwargs: Any) -> Any:
         return self.env.render(*args, **kwargs)

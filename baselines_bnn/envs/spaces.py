@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from baselines_bnn.base import literals
 from baselines_bnn.base.errors import UsageError
 
 _KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
@@ -15,42 +16,70 @@ def describe_space(space: Any) -> dict[str, Any]:
     """JSON values that define a space. It goes by class name, so that the spaces of old gym serve too."""
     kind = next((cls.__name__ for cls in type(space).__mro__ if cls.__name__ in _KINDS), None)
     if kind == "Box":
-        low, high = (np.asarray(bound).ravel().tolist() for bound in (space.low, space.high))
-        dtype = np.dtype(getattr(space, "dtype", np.float32)).name
-        return {"kind": kind, "shape": list(np.shape(space.low)), "dtype": dtype, "low": low, "high": high}
+        dtype = np.dtype(getattr(space, "dtype", np.float32))
+        low, high = (
+            np.ravel(b).astype(float if dtype.kind == "f" else dtype).tolist() for b in (space.low, space.high)
+        )
+        return {"kind": kind, "shape": list(np.shape(space.low)), "dtype": dtype.name, "low": low, "high": high}
+    integers = np.dtype(getattr(space, "dtype", None) or np.int64).name
     if kind == "Discrete":
-        return {"kind": kind, "n": int(space.n), "start": int(getattr(space, "start", 0))}
+        return {"kind": kind, "n": int(space.n), "start": int(getattr(space, "start", 0)), "dtype": integers}
     if kind == "MultiDiscrete":
         start = getattr(space, "start", np.zeros_like(space.nvec))
-        return {"kind": kind, "nvec": np.asarray(space.nvec).tolist(), "start": start.tolist()}
+        return {"kind": kind, "nvec": np.asarray(space.nvec).tolist(), "start": start.tolist(), "dtype": integers}
     if kind == "MultiBinary":
-        return {"kind": kind, "shape": np.atleast_1d(space.n).tolist()}
+        return {"kind": kind, "shape": np.atleast_1d(space.n).tolist(), "flat": np.ndim(space.n) == 0}
     if kind == "Dict":
-        return {"kind": kind, "parts": [[key, describe_space(part)] for key, part in space.spaces.items()]}
+        return {
+            "kind": kind,
+            "parts": [[literals.to_json(key), describe_space(part)] for key, part in space.spaces.items()],
+        }
     if kind == "Tuple":
         return {"kind": kind, "parts": [describe_space(part) for part in space.spaces]}
     raise UsageError(f"The space {space} is not supported: it must be of fixed size, made of {', '.join(_KINDS)}.")
 
 
 def build_space(description: dict[str, Any]) -> spaces.Space[Any]:
-    kind = description["kind"]
+    kind, dtype = description["kind"], np.dtype(description.get("dtype", np.int64)).type
     if kind == "Box":
-        dtype = np.dtype(description["dtype"]).type
         low, high = (np.array(description[key], dtype).reshape(description["shape"]) for key in ("low", "high"))
         return spaces.Box(low, high, dtype=dtype)
     if kind == "Discrete":
-        return spaces.Discrete(description["n"], start=description["start"])
+        return spaces.Discrete(description["n"], start=description["start"], dtype=dtype)
     if kind == "MultiDiscrete":
-        return spaces.MultiDiscrete(description["nvec"], start=description["start"])
+        return spaces.MultiDiscrete(description["nvec"], start=description["start"], dtype=dtype)
     if kind == "MultiBinary":
-        return spaces.MultiBinary(description["shape"])
+        return spaces.MultiBinary(description["shape"][0] if description.get("flat") else description["shape"])
     if kind == "Dict":
-        return spaces.Dict([(key, build_space(part)) for key, part in description["parts"]])
+        return spaces.Dict([(literals.from_json(key), build_space(part)) for key, part in description["parts"]])
     return spaces.Tuple([build_space(part) for part in description["parts"]])
 
 
 def as_gymnasium_space(space: Any) -> Any:
     return build_space(describe_space(space))
+
+
+def same_but_for_dtype(first: Any, second: Any) -> bool:
+    def bare(description: Any) -> Any:
+        if isinstance(description, dict):
+            return {key: bare(value) for key, value in description.items() if key not in ("dtype", "flat")}
+        return [bare(item) for item in description] if isinstance(description, list) else description
+
+    return bool(bare(describe_space(first)) == bare(describe_space(second)))
+
+
+def require_flat_actions(space: Any) -> None:
+    if describe_space(space)["kind"] in ("Dict", "Tuple"):
+        raise UsageError(f"Actions must be Box, Discrete, MultiDiscrete or MultiBinary, not {space}.")
+
+
+def require_bounded_actions(space: Any) -> None:
+    if describe_space(space)["kind"] != "Box":
+        raise UsageError(f"DDPG needs continuous actions (a Box), not {space}: use PPO or TRPO.")
+    if not np.isfinite([space.low, space.high]).all():
+        raise UsageError(
+            "DDPG needs actions with finite bounds, to which it scales its output: bound them, or use PPO."
+        )
 
 
 def leaves(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
@@ -64,7 +93,8 @@ def leaves(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, 
 
 def categories(space: spaces.Discrete | spaces.MultiDiscrete) -> tuple[np.ndarray, np.ndarray]:
     """For each entry of a value, the number of choices and the first choice."""
-    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec), np.ravel(space.start)
+    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return np.ravel(counts).astype(np.int64), np.ravel(space.start).astype(np.int64)
 
 
 class ObservationCodec:
@@ -72,8 +102,13 @@ class ObservationCodec:
 
     def __init__(self, space: Any) -> None:
         self.space = as_gymnasium_space(space)
-        self.size = spaces.flatdim(self.space)
         self._leaves = list(leaves(self.space))
+        self.size = sum(
+            int(np.prod(leaf.shape) if isinstance(leaf, spaces.Box | spaces.MultiBinary) else categories(leaf)[0].sum())
+            for _, leaf in self._leaves
+        )
+        if not self.size:
+            raise UsageError(f"The observation space {space} holds no number to act on.")
         self._plain = isinstance(self.space, spaces.Box)
 
     def flatten_one(self, observation: Any) -> np.ndarray:
@@ -121,5 +156,5 @@ def action_decoder(space: Any) -> Callable[[np.ndarray], Any]:
             return lambda flat: np.minimum(np.maximum(flat, low), high).astype(dtype)
         nearest = np.asarray if np.issubdtype(dtype, np.floating) else np.rint
         return lambda flat: np.clip(nearest(flat), low, high).astype(dtype).reshape(flat.shape[:-1] + space.shape)
-    start = np.ravel(getattr(space, "start", 0))
+    start = np.ravel(getattr(space, "start", 0)).astype(np.int64)
     return lambda flat: (flat + start).astype(space.dtype).reshape(flat.shape[:-1] + space.shape)[()]

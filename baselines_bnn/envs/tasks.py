@@ -2,11 +2,10 @@
 
 import ctypes
 import difflib
-import importlib
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,25 +14,19 @@ import gymnasium
 from gymnasium.envs.registration import get_env_id, parse_env_id
 
 from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.imports import import_module
+from baselines_bnn.envs.names import OBJECT, task_name
 
 __all__ = ["make_task", "resolve_task", "task_name"]
 
 
-def task_name(env_id: str) -> str:
-    """The id without module or version, in lower case: what makes two runs the same task."""
-    return env_id.rpartition(":")[2].lower().rsplit("-v", 1)[0]
-
-
 def resolve_task(name: str) -> tuple[str, str | None]:
     """The registered id that `name` means, with any `module:` prefix kept, and a notice if it was a retired one."""
+    if OBJECT in name:
+        raise UsageError(f"The task {name} was handed to train as Python code, so it cannot be made from its name.")
     module, colon, bare = name.strip().rpartition(":")
     if module:
-        if os.getcwd() not in sys.path:  # a run script has its own folder on the path, not the user's
-            sys.path.append(os.getcwd())
-        try:
-            importlib.import_module(module)
-        except ImportError as error:
-            raise UsageError(f"Cannot import {module!r} for the task {name!r}: {error}.") from error
+        import_module(module, f"the task {name!r}")
     try:
         namespace, base, version = parse_env_id(bare.replace("-V", "-v"))
     except gymnasium.error.Error:
@@ -60,6 +53,10 @@ def resolve_task(name: str) -> tuple[str, str | None]:
 
 def make_task(name: str, **kwargs: Any) -> gymnasium.Env[Any, Any]:
     """The environment, without Gymnasium's checking wrappers: training checks every step itself."""
+    return make_with(name, kwargs)
+
+
+def make_with(name: str, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
     env_id, notice = resolve_task(name)
     if notice:
         print(notice, file=sys.stderr)
@@ -67,7 +64,7 @@ def make_task(name: str, **kwargs: Any) -> gymnasium.Env[Any, Any]:
     is_mujoco = "gymnasium.envs.mujoco" in str(spec.entry_point)
     try:
         with _quiet_mujoco() if is_mujoco else nullcontext():
-            env = gymnasium.make(spec, **kwargs)
+            env = gymnasium.make(spec, **deepcopy(kwargs))
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise UsageError(f"{env_id} cannot be made: {error}") from error
     if is_mujoco and not any("camera" in keyword for keyword in kwargs):

@@ -11,9 +11,10 @@ import numpy as np
 
 from baselines_bnn.base.errors import SavedFileError, UsageError
 from baselines_bnn.base.files import read_json_object, write_json
-from baselines_bnn.base.log_readers import Log, progress_file, read_progress, require_numbers
+from baselines_bnn.base.log_readers import Log, progress_file, read_progress, require_numbers, step_column
 from baselines_bnn.base.storage import blame_file, check_stamp, stamp
 from baselines_bnn.bench.monitor import get_monitor_files, training_logs
+from baselines_bnn.envs.names import task_label
 from baselines_bnn.experiments.variants import run_name
 from baselines_bnn.runs import folder as run_folder
 from baselines_bnn.runs.algorithms import ALGORITHMS
@@ -27,7 +28,6 @@ _CURVES = (
     "value_std", "value_offset", "value_coverage50", "value_coverage90", "value_loglik",
     "eval/return", "eval/Q", "eval/discounted_return", "eval/Q_bias",
 )  # fmt: skip
-_ALGORITHM_BY_KEY = {"loss_pol_surr": "ppo", "meankl": "trpo", "total/epochs": "ddpg"}
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Record:
     commit: str | None
     finished: bool
     timesteps: int
-    final: dict[str, Any]  # return and episodes; eval_return if the run was evaluated
+    final: dict[str, Any]  # return and episodes; see docs/formats.md for the rest
     curves: dict[str, list[float | None]]  # point i covers the i-th hundredth of `timesteps`
     notes: list[str] = field(default_factory=list)
     source: str = ""  # where it was found; not saved
@@ -65,8 +65,13 @@ def find_records(root: Path) -> Iterator[Record]:
         return
     if not root.is_dir():
         raise UsageError(f"There is no folder {root}.")
-    for name, subfolders, files in os.walk(root):
+    seen = set()
+    for name, subfolders, files in os.walk(root, followlinks=True):
         folder = Path(name)
+        if folder.resolve() in seen:  # a link back to a folder above, or a second link to one run
+            subfolders.clear()
+            continue
+        seen.add(folder.resolve())
         subfolders[:] = sorted(sub for sub in subfolders if not sub.startswith("."))
         if get_monitor_files(folder) or progress_file(folder):
             yield reduce_run(folder)
@@ -77,8 +82,10 @@ def read_record(path: Path) -> Record:
     content = read_json_object(path)
     check_stamp(path, content, "record")
     with blame_file(path):
-        record = Record(**{k: v for k, v in content.items() if k not in stamp("record")}, source=str(path))
-        _check_settings(record.algorithm, record.settings)
+        record = Record(**{k: v for k, v in content.items() if k not in stamp("record")}, source=_printable(path))
+        record.env, record.settings = _current(record.algorithm, record.settings)
+        if not isinstance(record.finished, bool):
+            raise ValueError(f"finished is {record.finished!r}, not true or false")
         for name in record.curves:
             record.curve(name)
         if record.final["episodes"] and not np.isfinite(record.final["return"]):
@@ -93,10 +100,13 @@ def reduce_run(folder: Path) -> Record:
     monitors = training_logs(folder)
     path = progress_file(folder) or folder / "progress.csv"
     progress = read_progress(path) if path.exists() else Log([], [])
-    step_key = "total/steps" if "total/steps" in progress.columns else "TimestepsSoFar"
-    present = [key for key in _CURVES if key in progress.columns] if metadata else []
+    step_key, info_keys = step_column(progress), (metadata and metadata["settings"].get("log_info")) or []
+    wanted = [*_CURVES, *(f"{prefix}info/{key}" for key in info_keys for prefix in ("", "eval/"))]
+    present = [key for key in wanted if key in progress.columns] if metadata else []
     require_numbers(path, progress, [step_key] if metadata else [], allow_gaps=False)
     require_numbers(path, progress, present, allow_gaps=True)
+    if metadata:
+        progress.sort_by(step_key)
     logs = {**monitors, str(path): progress}
     notes = [
         f"the last line of {Path(name).name} may be cut off, and is left out"
@@ -106,11 +116,14 @@ def reduce_run(folder: Path) -> Record:
 
     if metadata:
         with blame_file(folder / "metadata.json"):
-            _check_settings(metadata["algorithm"], metadata["settings"])
-            in_step = len({start["ranks"] for start in metadata["starts"]}) == 1
-            known = {key: metadata[key] for key in ("algorithm", "settings", "ranks", "commit", "finished")}
-        known["env"] = metadata["settings"]["env"]
-        returns, lengths = _episodes(list(monitors.values()), in_step)
+            known = {key: metadata[key] for key in ("algorithm", "ranks", "commit", "finished")}
+            known["env"], known["settings"] = _current(metadata["algorithm"], metadata["settings"])
+            rank_counts = list(dict.fromkeys(start["ranks"] for start in metadata["starts"]))
+        if len(rank_counts) > 1:
+            notes.append(f"it ran on {' and then '.join(map(str, rank_counts))} ranks, and is listed under the last")
+        for name, log in monitors.items():
+            require_numbers(name, log, info_keys, allow_gaps=True)
+        returns, lengths, *infos = _episodes(list(monitors.values()), len(rank_counts) == 1, info_keys)
         timesteps = int(progress.rows[-1][step_key]) if progress.rows else 0
         if known["finished"] and not progress.cut_off:
             _check_whole(
@@ -119,11 +132,11 @@ def reduce_run(folder: Path) -> Record:
         elif known["finished"]:  # the lost row was the last of a run whose length is known
             timesteps = max(timesteps, metadata["settings"]["num_timesteps"])
     else:
-        algorithm = next((name for key, name in _ALGORITHM_BY_KEY.items() if key in progress.columns), "unknown")
+        algorithm = next((name for name, cls in ALGORITHMS.items() if cls.log_key in progress.columns), "unknown")
         env = next((log.header["env_id"] for log in monitors.values() if log.header.get("env_id")), "unknown")
         known = {"algorithm": algorithm, "env": str(env), "settings": None, "commit": None, "finished": True}
         known["ranks"] = len({re.split(r"\D", Path(name).name)[0] or "0" for name in monitors})
-        returns, lengths = _episodes(list(monitors.values()), in_step=False)
+        returns, lengths, *infos = _episodes(list(monitors.values()), False, [])
         timesteps = int(lengths.sum())
 
     final: dict[str, Any] = {
@@ -137,14 +150,23 @@ def reduce_run(folder: Path) -> Record:
     for key in present:
         steps, values = (np.array([row[name] for row in progress.rows], float) for name in (step_key, key))
         curves[key] = _binned(steps, values, edges)
-    if "eval/return" in present:
-        final["eval_return"] = _final_evaluation(progress)
-    return Record(**known, timesteps=timesteps, final=final, curves=curves, notes=notes, source=str(folder))
+    for key, values in zip(info_keys, infos, strict=True):
+        recent = values[-FINAL_EPISODES:][np.isfinite(values[-FINAL_EPISODES:])]
+        final[f"info/{key}"] = float(recent.mean()) if len(recent) else None
+    if metadata and progress.rows and "eval/return" in present:
+        final |= _final_evaluation(progress, metadata["version"])
+    return Record(**known, timesteps=timesteps, final=final, curves=curves, notes=notes, source=_printable(folder))
 
 
-def _check_settings(algorithm: str, settings: Any) -> None:
-    names = ("env", "seed", "critic", "num_timesteps")
-    ALGORITHMS[algorithm](**{name: settings[name] for name in names})
+def _current(algorithm: str, saved: Any) -> tuple[str, dict[str, Any]]:
+    """The task's label, and the settings as this release has them."""
+    cls = ALGORITHMS[algorithm]
+    settings = cls.from_json(saved | {name: saved[name] for name in ("env", "seed", "critic", "num_timesteps")})
+    return task_label(settings.env, settings.env_kwargs, settings.env_wrapper), settings.as_json()
+
+
+def _printable(path: Path) -> str:
+    return str(path).encode(errors="backslashreplace").decode()
 
 
 def _check_whole(folder: Path, metadata: dict[str, Any], progress: Log, timesteps: int, episodes: int) -> None:
@@ -158,20 +180,22 @@ def _check_whole(folder: Path, metadata: dict[str, Any], progress: Log, timestep
         )
 
 
-def _episodes(monitors: list[Log], in_step: bool) -> tuple[np.ndarray, np.ndarray]:
-    """All ranks' returns and lengths, in the order of their endings.
+def _episodes(monitors: list[Log], in_step: bool, info_keys: list[str]) -> np.ndarray:
+    """All ranks' returns, lengths and entries of `info`, as rows, in the order of their endings.
 
     Ranks that keep in step are ordered by their step counts, which unlike their clocks repeat from run to run.
     """
-    tables = [np.zeros((0, 3))]
+    columns = ["t", "r", "l", *info_keys]
+    tables = [np.zeros((0, len(columns)))]
     for log in monitors:
-        table = np.array([[row["t"] + log.header["t_start"], row["r"], row["l"]] for row in log.rows]).reshape(-1, 3)
+        table = np.array([[row[name] for name in columns] for row in log.rows], float).reshape(-1, len(columns))
+        table[:, 0] += log.header.get("t_start", 0)
         if in_step:
             table[:, 0] = table[:, 2].cumsum()
         tables.append(table)
     merged = np.concatenate(tables)
     merged = merged[np.argsort(merged[:, 0], kind="stable")]
-    return merged[:, 1], merged[:, 2]
+    return merged[:, 1:].T
 
 
 def _return_curve(returns: np.ndarray, ends: np.ndarray, edges: np.ndarray) -> list[float | None]:
@@ -189,10 +213,16 @@ def _short_mean(values: np.ndarray) -> float | None:
     return float(f"{values.mean():.5g}") if len(values) else None
 
 
-def _final_evaluation(progress: Log) -> float | None:
-    """The mean noise-free return of the last evaluations that together hold ten episodes."""
+def _final_evaluation(progress: Log, version: int) -> dict[str, Any]:
+    """That of the last policy. Version 1 made none, and has the last evaluations that together hold ten episodes."""
+    if version > 1:
+        last = {
+            key: value for key, value in progress.rows[-1].items() if key.startswith("eval/") and np.isfinite(value)
+        }
+        infos = {key: value for key, value in last.items() if key.startswith("eval/info/")}
+        return {"eval_return": last.get("eval/return"), "eval_episodes": last.get("eval/episodes"), **infos}
     total = episodes = 0.0
     for row in reversed(progress.rows):
         if episodes < _FINAL_EVALUATION_EPISODES and np.isfinite(row["eval/return"]):
             total, episodes = total + row["eval/return"] * row["eval/episodes"], episodes + row["eval/episodes"]
-    return total / episodes if episodes else None
+    return {"eval_return": total / episodes if episodes else None}

@@ -2,16 +2,14 @@
 
 from baselines_bnn.runs.folder import (
     clear,
-    count_lines,
     inspect_for_resume,
     mark_finished,
     new_folder,
     read_metadata,
-    rewind_logs,
     run_files,
-    settle_logs,
     write_metadata,
 )
+from baselines_bnn.runs.logs import count_lines, rewind_logs, settle_logs
 
 __all__ = [
     "clear",

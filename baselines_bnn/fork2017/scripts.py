@@ -1,17 +1,11 @@
 """What the fork's scripts have in common."""
 
 import os
-import sys
 from typing import Any
 
 from baselines_bnn.base.launcher import launcher_rank
 from baselines_bnn.envs.tasks import make_task
 from baselines_bnn.fork2017 import bench, logger
-
-
-def notice(text: str) -> None:
-    if launcher_rank() == 0:
-        print(f"Notice: {text}", file=sys.stderr)
 
 
 def monitored(env_id: str, name: str, seed: int, window: bool = False) -> Any:

@@ -18,6 +18,7 @@ class Compiled:
         """any_length: one trace serves every length of the first array."""
         self._function, self._jit_compile, self._any_length = function, jit_compile, any_length
         self._traces: dict[tuple[Any, ...], Any] = {}
+        self._device: str | None = None
 
     def __call__(self, *arguments: Any) -> Any:
         leaves = [tf.constant(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in tf.nest.flatten(arguments)]
@@ -25,7 +26,11 @@ class Compiled:
         if self._any_length:
             key[0] = ((None, *key[0][0][1:]), key[0][1])
         concrete = self._traces.get(tuple(key)) or self._trace(arguments, tuple(key))
-        return concrete._call_flat([leaf for leaf in leaves if isinstance(leaf, tf.Tensor)], concrete.captured_inputs)
+        tensors = [leaf for leaf in leaves if isinstance(leaf, tf.Tensor)]
+        if self._device is None:
+            return concrete._call_flat(tensors, concrete.captured_inputs)
+        with tf.device(self._device):
+            return concrete(*tensors)
 
     def _trace(self, structure: Any, key: tuple[Any, ...]) -> Any:
         def flat_function(*tensors: tf.Tensor) -> Any:
@@ -35,6 +40,8 @@ class Compiled:
 
         function = tf.function(flat_function, jit_compile=self._jit_compile, autograph=False)
         self._traces[key] = function.get_concrete_function(*(tf.TensorSpec(*e) for e in key if isinstance(e, tuple)))
+        if tf.config.get_visible_devices("GPU"):  # left alone, TensorFlow would run it there, away from its variables
+            self._device = next((variable.device for variable in self._traces[key].variables), "/CPU:0")
         return self._traces[key]
 
 

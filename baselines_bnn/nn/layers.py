@@ -59,15 +59,16 @@ INITIALIZERS = {
 
 
 class Dense:
-    """x · w + b, then an optional layer norm, then an optional activation."""
+    """x · w + b, then an optional layer norm, then an optional activation. A kernel [K, n, H] makes K such layers."""
 
     def __init__(self, kernel: np.ndarray, activation: str | None = None, layer_norm: bool = False) -> None:
-        self.width = kernel.shape[1]
+        self.width = kernel.shape[-1]
         self.activation = activation
         self.layer_norm = layer_norm
-        initial = {"w": kernel, "b": np.zeros(self.width)}
+        row = (len(kernel), 1, self.width) if kernel.ndim == 3 else (self.width,)
+        initial = {"w": kernel, "b": np.zeros(row)}
         if layer_norm:
-            initial |= {"gain": np.ones(self.width), "shift": np.zeros(self.width)}
+            initial |= {"gain": np.ones(row), "shift": np.zeros(row)}
         self.variables = {name: tf.Variable(value.astype(np.float32), name=name) for name, value in initial.items()}
 
     def linear(self, inputs: tf.Tensor, joined: tf.Tensor | None = None) -> tf.Tensor:
@@ -79,6 +80,14 @@ class Dense:
         if inputs.shape.rank == 2:
             return inputs @ kernel + offset
         return tf.reshape(tf.reshape(inputs, [-1, size]) @ kernel, [inputs.shape[0], -1, self.width]) + offset
+
+    def stacked_linear(self, inputs: tf.Tensor, joined: tf.Tensor | None = None) -> tf.Tensor:
+        """[K, B, H] from K kernels, on inputs as `linear` takes them."""
+        kernel, offset = self.variables["w"], self.variables["b"]
+        size = inputs.shape[-1]
+        if joined is not None:
+            kernel, offset = kernel[:, :size], joined @ kernel[:, size:] + offset
+        return inputs @ kernel + offset
 
     def activate(self, x: tf.Tensor) -> tf.Tensor:
         if self.layer_norm:
@@ -118,7 +127,28 @@ class Trunk:
         return x
 
 
-class Network:
+class Weights:
+    """Variables by the names under which they are saved."""
+
+    variables: dict[str, tf.Variable]
+    trainable: dict[str, tf.Variable]
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        return {name: variable.numpy() for name, variable in self.variables.items()}
+
+    def set_state(self, state: dict[str, np.ndarray]) -> None:
+        if len(state.keys() - {"logstd"}) > len(self.variables):
+            raise ValueError("it has more variables than this network")
+        for name, variable in self.variables.items():
+            variable.assign(state[name])
+
+
+def require_action_layer(action_layer: int, layers: int) -> None:
+    if action_layer >= layers:
+        raise UsageError(f"action_layer must be below the {layers} hidden layers, not {action_layer}.")
+
+
+class Network(Weights):
     """Hidden layers and a linear output. A Q network takes the action as a further input of one hidden layer."""
 
     def __init__(
@@ -147,8 +177,7 @@ class Network:
             fan_in = self.hidden[-1].width if self.hidden else input_size
             fan_in += action_size if len(self.hidden) == action_layer else 0
             self.hidden.append(Dense(draw(rng, (fan_in, width), scale), activation, layer_norm))
-        if action_layer >= len(self.hidden):
-            raise UsageError(f"action_layer must be below the {len(self.hidden)} hidden layers, not {action_layer}.")
+        require_action_layer(action_layer, len(self.hidden))
         draw, _ = INITIALIZERS[output_initializer]
         self.output = Dense(draw(rng, (self.hidden[-1].width, output_size), output_scale))
 
@@ -165,10 +194,3 @@ class Network:
 
     def joined_at(self, index: int, action: tf.Tensor | None) -> tf.Tensor | None:
         return action if index == self.action_layer else None
-
-    def get_state(self) -> dict[str, np.ndarray]:
-        return {name: variable.numpy() for name, variable in self.variables.items()}
-
-    def set_state(self, state: dict[str, np.ndarray]) -> None:
-        for name, variable in self.variables.items():
-            variable.assign(state[name])

@@ -35,7 +35,7 @@ class NumpyNetwork:
         if self._trunk:
             rows = self._features(np.atleast_2d(self._agent.normalize(flat))).numpy()
             flat = rows.reshape(*flat.shape[:-1], -1)
-        inputs, hidden, last_inputs, last_matrix = self._single if flat.ndim == 1 else self._buffers(flat.shape[:-1])
+        inputs, hidden, last_inputs, last_matrix = self._single if flat.ndim == 1 else self._batch(len(flat))
         product: Any = np.ndarray.dot if flat.ndim == 1 else np.matmul  # dot is quicker, but needs a contiguous output
         np.minimum(np.maximum(flat, self._low), self._high, out=inputs)
         for with_one, matrix, outputs, in_place in hidden:
@@ -67,7 +67,13 @@ class NumpyNetwork:
             self._low, self._high = (mean + bound * std for bound in self._agent.ob_clip)
             kernel = self._unfolded[:-1] / std[:, None]
             self._matrices[0] = np.vstack([kernel, self._unfolded[-1] - mean @ kernel])
-        self._single = self._buffers(())
+        self._single, self._latest = self._buffers(()), self._buffers((0,))
+
+    def _batch(self, rows: int) -> tuple[Any, ...]:
+        """The copies of a task ask for the same number of rows at every step."""
+        if len(self._latest[0]) != rows:
+            self._latest = self._buffers((rows,))
+        return self._latest
 
     def _buffers(self, leading: tuple[int, ...]) -> tuple[Any, ...]:
         """Each layer writes into all but the last entry of the next one's input."""

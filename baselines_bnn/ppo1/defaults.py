@@ -1,50 +1,63 @@
 """Keywords for `pposgd_simple.learn`: the paper's, and baselines'."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
-from baselines_bnn.training.settings import RunSettings, setting
+from baselines_bnn.base.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, WHOLE, Needs, inherited, setting
+from baselines_bnn.training.settings import OnPolicySettings, require_within
 
 __all__ = ["mujoco", "paper"]
 
 
+_SCHEDULE = Needs("--schedule linear", lambda s: s.schedule == "linear")
+_SECOND_STEP = Needs(
+    "more than one gradient step per batch",
+    lambda s: s.optim_epochs > 1 or 0 < 2 * (s.optim_batchsize or 0) <= s.timesteps_per_actorbatch,
+    reset=False,
+)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Settings(RunSettings):
+class Settings(OnPolicySettings):
     algorithm: ClassVar[str] = "ppo"
-    _paper: ClassVar[dict[str, dict[str, Any]]] = {
+    module: ClassVar[str] = "baselines_bnn.ppo1.pposgd_simple"
+    steps_keyword: ClassVar[str] = "max_timesteps"
+    log_key: ClassVar[str] = "loss_pol_surr"
+    paper_options: ClassVar[dict[str, dict[str, Any]]] = {
         "hopper": {"keep_prob": 0.95, "mc_samples": 25},
         "halfcheetah": {"keep_prob": 0.75},
         "walker2d": {"keep_prob": 0.95, "mc_samples": 25},
         "": {"keep_prob": 0.95},
     }
 
-    gamma: float = setting(0.995, "discount")
-    lam: float = setting(0.97, "λ of generalised advantage estimation")
-    timesteps_per_actorbatch: int = setting(2048, "steps per rank and update", "timesteps_per_batch")
-    clip_param: float = setting(0.2, "ε of the clipped surrogate")
-    anneal_clip: bool = setting(True, "let ε follow the schedule")
-    entcoeff: float = setting(0.0, "weight of the entropy bonus")
-    optim_epochs: int = setting(10, "passes over each batch")
-    optim_stepsize: float = setting(3e-4, "Adam's step size")
-    optim_batchsize: int = setting(64, "minibatch size; 0 is the whole batch")
-    adam_epsilon: float = setting(1e-5, "Adam's ε")
-    schedule: str = setting("linear", "of the step size")
+    gamma: float = inherited(OnPolicySettings, "gamma", 0.995)
+    lam: float = inherited(OnPolicySettings, "lam", 0.97)
+    timesteps_per_actorbatch: int = setting(2048, "steps per rank and update", COUNT, aliases=["timesteps_per_batch"])
+    clip_param: float = setting(0.2, "ε of the clipped surrogate", POSITIVE, _SECOND_STEP)
+    anneal_clip: bool = setting(True, "let ε follow the schedule", None, _SCHEDULE, _SECOND_STEP)
+    entcoeff: float = setting(0.0, "weight of the entropy bonus", FINITE)
+    optim_epochs: int = setting(10, "passes over each batch", COUNT)
+    optim_stepsize: float = setting(3e-4, "Adam's step size", NOT_NEGATIVE)
+    optim_batchsize: int = setting(64, "minibatch size; 0 is the whole batch", WHOLE)
+    adam_epsilon: float = setting(1e-5, "Adam's ε", POSITIVE)
+    schedule: str = setting("linear", "of the step size", ("constant", "linear"))
+
+    @staticmethod
+    def check_together(values: Any) -> None:
+        for name in ("optim_batchsize", "num_env"):
+            require_within(values, name, "timesteps_per_actorbatch")
 
     @property
     def steps_per_iteration(self) -> int:
         return self.timesteps_per_actorbatch
 
-    def learn_keywords(self) -> dict[str, Any]:
-        keywords = super().learn_keywords()
-        policy = {name: keywords.pop(name) for name in ("alpha_bnn", "initializer")}
-        networks = {"network": self.network(False), "value_network": self.network(self.layer_norm)}
-        return {"policy_fn": partial(_mlp_policy, **policy, **networks), **keywords}
-
-    def learn(self, env: Any, **keywords: Any) -> Any:
-        from baselines_bnn.ppo1.pposgd_simple import learn
-
-        return learn(env, max_timesteps=self.num_timesteps, seed=self.seed, **self.learn_keywords(), **keywords)
+    def learn_keywords(self, builder: Callable[..., Any] | None = None) -> dict[str, Any]:
+        keywords = super().learn_keywords(builder)
+        policy = {name: keywords.pop(name) for name in ("alpha_bnn", "critic", "initializer") if name in keywords}
+        actor, critic = self.network(False, self.actor_widths), self.network(self.layer_norm, self.critic_widths)
+        return {"policy_fn": partial(_mlp_policy, **policy, network=actor, value_network=critic), **keywords}
 
     def _minibatches(self) -> tuple[int, int]:
         size = self.optim_batchsize or self.timesteps_per_actorbatch
@@ -59,7 +72,7 @@ def _mlp_policy(name: str, ob_space: Any, ac_space: Any, **keywords: Any) -> Any
 
 def paper(task: str, **changes: Any) -> dict[str, Any]:
     """What run_ppo.py runs on `task`, `policy_fn` included. `changes` are that script's flags, such as critic="l2"."""
-    return Settings(env=task, **changes).resolved().learn_keywords()
+    return Settings.paper(task, changes)
 
 
 def mujoco() -> dict[str, Any]:

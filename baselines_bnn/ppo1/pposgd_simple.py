@@ -1,6 +1,6 @@
 """PPO with the clipped surrogate, in the order of baselines' file of this name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,21 +10,21 @@ import tensorflow as tf
 from baselines_bnn.base import mpi
 from baselines_bnn.base.errors import NotPortedError, UsageError
 from baselines_bnn.base.files import PathLike
-from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.common.console_util import fmt_row
-from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.envs.runners import make_runner
+from baselines_bnn.envs.copies import make_runner
 from baselines_bnn.nn.compiled import Compiled, Stage, StepLoop, flat_gradient, flatten
+from baselines_bnn.ppo1.defaults import Settings
 from baselines_bnn.training.evaluation import Evaluator
-from baselines_bnn.training.loop import Limits, Supervisor, Training
+from baselines_bnn.training.loop import Limits, Supervisor, Training, start
 from baselines_bnn.training.on_policy import (
     EVAL_SHARE,
     Batch,
     epoch_minibatches,
     make_batch,
+    prepare_critic,
     progress_row,
     standardized,
 )
@@ -120,6 +120,7 @@ def learn(
     eval_env: Any = None,
     eval_episodes: int = 5,
     eval_interval: int | None = None,
+    log_info: Sequence[str] | None = None,
     comm: Any = None,
     _supervisor: Supervisor | None = None,
 ) -> PolicyWithValue:
@@ -127,7 +128,7 @@ def learn(
 
     The α-BNN critic is an argument of MlpPolicy. Each rank collects `timesteps_per_actorbatch` steps per iteration.
     """
-    check_ranges(locals())
+    Settings.check_call(learn, locals())
     limits = Limits(max_timesteps, max_episodes, max_iters, max_seconds)
     horizon, epochs = int(timesteps_per_actorbatch), int(optim_epochs)
     minibatch_size = int(optim_batchsize or horizon)
@@ -135,13 +136,10 @@ def learn(
         raise UsageError("Give one of max_timesteps, max_episodes, max_iters and max_seconds.")
     if schedule == "linear" and not max_timesteps:
         raise UsageError("The linear schedule needs max_timesteps.")
-    if minibatch_size > horizon:
-        raise UsageError(f"optim_batchsize ({minibatch_size}) exceeds timesteps_per_actorbatch ({horizon}).")
-    comm = mpi.or_world(comm)
-    if seed is not None:
-        set_global_seeds(seed)
+    comm = start(comm, seed)
 
-    ob_space, ac_space = env.observation_space, env.action_space
+    runner = make_runner(env, bootstrap_time_limits)
+    ob_space, ac_space = runner.observation_space, runner.action_space
     pi = policy_fn("pi", ob_space, ac_space)
     if not isinstance(pi, PolicyWithValue):
         raise NotPortedError("policy_fn must return an MlpPolicy; give it a network of your own with network=.")
@@ -160,12 +158,12 @@ def learn(
     compute_pd = Compiled(pi.pd_params)
     compute_losses = Compiled(partial(_losses, pi, entcoeff, l2))
 
-    runner = make_runner(env, bootstrap_time_limits, several_copies=False)
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, EVAL_SHARE, gamma)
     training = Training(
         pi, env, runner, limits=limits, evaluator=evaluator, window=100,
-        seed=seed, load_path=load_path, comm=comm, supervisor=_supervisor,
+        seed=seed, load_path=load_path, comm=comm, supervisor=_supervisor, log_info=log_info,
     )  # fmt: skip
+    prepare_critic(pi, normalize_returns)
     seg_gen = Collector(pi, runner, horizon, training.streams, stochastic=True)
     training.begin({"adam": adam})
 
@@ -202,6 +200,6 @@ def learn(
         training.log(f"Evaluating losses...\n{fmt_row(13, meanlosses)}")
         pi.value_function.redraw_masks(training.streams.masks)
 
-        lens, rews = training.count(horizon, list(zip(seg["ep_lens"], seg["ep_rets"], strict=True)))  # gathers
+        lens, rews = training.count(horizon, seg["episodes"])  # of all ranks
         row = {f"loss_{name}": float(value) for name, value in zip(loss_names, meanlosses, strict=True)}
         training.end_iteration(row | progress_row(training, pi, seg, len(lens)))

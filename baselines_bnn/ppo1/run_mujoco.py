@@ -4,6 +4,7 @@ from typing import Any
 
 from baselines_bnn import logger
 from baselines_bnn.base.launcher import launcher_rank
+from baselines_bnn.base.messages import notice
 from baselines_bnn.common.cmd_util import make_mujoco_env, mujoco_arg_parser
 from baselines_bnn.ppo1 import defaults
 
@@ -16,7 +17,11 @@ def train(env_id: str, num_timesteps: float, seed: int | None) -> Any:
 
 
 def main() -> None:
-    args = mujoco_arg_parser().parse_args()
+    parser = mujoco_arg_parser()
+    args = parser.parse_args()
+    for name in sorted(vars(args).keys() - {"env", "num_timesteps", "seed", "log_path", "save_path"}):
+        if getattr(args, name) != parser.get_default(name):
+            notice(f"--{name} has no effect in this script; it needs python -m baselines_bnn.run --alg ppo1.")
     logger.configure(args.log_path)
     model = train(args.env, args.num_timesteps, args.seed)
     if args.save_path and not launcher_rank():

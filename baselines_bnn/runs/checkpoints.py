@@ -1,11 +1,12 @@
 """Checkpoints that are whole on every rank or not there at all."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from baselines_bnn.base import mpi
-from baselines_bnn.base.files import read_json_object, write_json
+from baselines_bnn.base.files import read_json_object, replace_atomically, write_json
 from baselines_bnn.base.storage import blame_file, check_stamp, load_tree, save_tree, stamp
 
 if TYPE_CHECKING:
@@ -26,10 +27,10 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
         return {key: kind(manifest[key]) for key, kind in (("serial", int), ("ranks", int), ("log_lines", dict))}
 
 
-def save(folder: Path, training: "Training", log_lines: dict[str, int]) -> None:
+def save(folder: Path, training: "Training", log_lines: dict[str, int], keep: Sequence[Path] = ()) -> None:
     """Each rank writes a file into a new subfolder; only then does latest.json name it, and the old one go.
 
-    log_lines: this rank's log files, and how many lines of each belong to the checkpoint.
+    log_lines: this rank's log files, and how many lines of each belong to the checkpoint. keep: files to copy in.
     """
     comm = training.comm
     previous = mpi.on_first_rank(comm, lambda: read_manifest(folder)) or {"serial": 0, "log_lines": {}}
@@ -41,6 +42,9 @@ def save(folder: Path, training: "Training", log_lines: dict[str, int]) -> None:
     all_lines = previous["log_lines"] | dict(mpi.gather_lists(comm, list(log_lines.items())))
 
     def commit() -> None:
+        for path in keep:
+            with replace_atomically(folder / str(serial) / path.name, "wb") as file:
+                file.write(path.read_bytes())
         manifest = {**stamp("checkpoint"), "serial": serial, "ranks": comm.size, "log_lines": all_lines}
         write_json(folder / "latest.json", manifest)
         for other in folder.iterdir():

@@ -5,6 +5,8 @@ import time
 from datetime import timedelta
 from typing import Any
 
+from baselines_bnn.base import messages
+
 _SECONDS_BETWEEN_LINES = 10
 
 
@@ -37,11 +39,16 @@ class ProgressDisplay:
             self._bar.update(self._task, completed=done, description=text, refresh=True)
         elif now - self._last_line >= _SECONDS_BETWEEN_LINES or done >= self._total:
             self._last_line = now
-            print(text, flush=True)
+            messages.write(text, sys.stdout)
 
     def close(self) -> None:
         if self._bar:
             self._bar.stop()
+
+
+def return_format(value: float) -> str:
+    """One decimal, unless that would show a small return as 0."""
+    return ".3g" if 0 < abs(value) < 0.1 else ",.1f"
 
 
 def duration(seconds: float) -> str:

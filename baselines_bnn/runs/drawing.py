@@ -26,6 +26,7 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "legend.fontsize": 8,
     "lines.linewidth": 1.4,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "text.parse_math": False,  # names come from users, and a $ in one is no formula
 }
 
@@ -40,8 +41,8 @@ def fill_colors(colors: Sequence[str | None]) -> list[str]:
 
 
 @contextmanager
-def panels(path: Path, count: int, columns: int = 3, width: float = 4.0) -> Iterator[list[Any]]:
-    """Axes to draw on. The figure is saved when the block ends."""
+def panels(path: Path, count: int, columns: int = 3, width: float = 4.0, pdf: bool = False) -> Iterator[list[Any]]:
+    """Axes to draw on. The figure is saved when the block ends, and with `pdf` also in that format."""
     columns = min(count, columns)
     rows = math.ceil(count / columns)
     with matplotlib.rc_context(_STYLE):
@@ -52,6 +53,8 @@ def panels(path: Path, count: int, columns: int = 3, width: float = 4.0) -> Iter
         figure.set_figheight(figure.get_figheight() + rows * max(legends, default=0) / figure.dpi)
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path)
+        if pdf:
+            figure.canvas.print_figure(path.with_suffix(".pdf"), metadata={"CreationDate": None})
 
 
 def plot_episode(path: Path, posterior: Posterior, spread_limit: float | None) -> None:

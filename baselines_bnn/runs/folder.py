@@ -1,19 +1,21 @@
-"""A run's folder: who may use it, its metadata, and its logs."""
+"""A run's folder: who may use it, and its metadata."""
 
 import importlib.metadata
 import platform
+import re
 import shutil
 import subprocess
-from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from baselines_bnn.base.errors import SavedFileError, UsageError
-from baselines_bnn.base.files import flush_to_disk, read_json_object, replace_atomically, write_json
+from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.files import read_json_object, write_json
 from baselines_bnn.base.storage import blame_file, check_stamp, stamp
 from baselines_bnn.base.version import VERSION
+from baselines_bnn.envs.names import OBJECT
 from baselines_bnn.runs.checkpoints import read_manifest
+from baselines_bnn.runs.logs import check_logs
 from baselines_bnn.training.settings import RunSettings
 
 _RUN_FILES = (
@@ -24,8 +26,9 @@ _PACKAGES = ("tensorflow", "tensorflow-probability", "gymnasium", "mujoco", "num
 
 
 def new_folder(settings: RunSettings) -> Path:
-    task = settings.env.rpartition(":")[2].replace("/", "_")
-    stem = f"{settings.algorithm}-{task}-{settings.critic}-seed{settings.seed}-{datetime.now():%Y%m%d-%H%M%S}"
+    task = settings.env.partition(OBJECT)[0].rpartition(":")[2]
+    named = re.sub(r"[^\w.-]", "_", f"{settings.algorithm}-{task}-{settings.critic}")[:150]
+    stem = f"{named}-seed{settings.seed}-{datetime.now():%Y%m%d-%H%M%S}"
     folder, attempt = Path("logs", stem), 1
     while True:
         try:
@@ -56,25 +59,30 @@ def read_metadata(folder: Path) -> dict[str, Any]:
 
 def write_metadata(folder: Path, settings: RunSettings, ranks: int, resumed_at: int | None) -> None:
     """`starts` gets an entry for this start; the fields beside it describe the latest."""
-    starts = [] if resumed_at is None else read_metadata(folder)["starts"]
+    earlier: dict[str, Any] = {} if resumed_at is None else read_metadata(folder)
     start = {"time": datetime.now().astimezone().isoformat(timespec="seconds"), "timesteps": resumed_at or 0}
     start |= {"ranks": ranks, "num_timesteps": settings.num_timesteps, "commit": _commit()}
     versions = {"baselines_bnn": VERSION, "python": platform.python_version()}
     metadata = {
+        **earlier,
         **stamp("run"),
         "algorithm": settings.algorithm,
-        "settings": asdict(settings),
+        "settings": settings.as_json(),
         "ranks": ranks,
         "finished": False,
         "commit": start["commit"],
         "versions": versions | {name: importlib.metadata.version(name) for name in _PACKAGES},
-        "starts": [*starts, start],
+        "starts": [*earlier.get("starts", ()), start],
     }
     write_json(folder / "metadata.json", metadata)
 
 
 def mark_finished(folder: Path) -> None:
-    write_json(folder / "metadata.json", read_metadata(folder) | {"finished": True})
+    update_metadata(folder, finished=True)
+
+
+def update_metadata(folder: Path, **entries: Any) -> None:
+    write_json(folder / "metadata.json", read_metadata(folder) | entries)
 
 
 def inspect_for_resume(folder: Path, settings: RunSettings, ranks: int) -> tuple[dict[str, Any] | None, list[str]]:
@@ -86,9 +94,11 @@ def inspect_for_resume(folder: Path, settings: RunSettings, ranks: int) -> tuple
     metadata = read_metadata(folder)
     if metadata["algorithm"] != settings.algorithm:
         raise UsageError(f"{folder} holds a {metadata['algorithm']} run, not a {settings.algorithm} run.")
-    old, new = metadata["settings"], asdict(settings)
+    old, new = type(settings).from_json(metadata["settings"]).as_json(), settings.as_json()
     extended = new["num_timesteps"] > old["num_timesteps"]
-    changed = [name for name in old if old[name] != new.get(name) and not (name == "num_timesteps" and extended)]
+    changed = [
+        name for name in old if repr(old[name]) != repr(new[name]) and not (name == "num_timesteps" and extended)
+    ]
     if changed:
         changes = ", ".join(f"{name} was {old[name]} and is now {new.get(name)}" for name in changed)
         raise UsageError(f"Cannot resume {folder} with other settings: {changes}.")
@@ -97,11 +107,7 @@ def inspect_for_resume(folder: Path, settings: RunSettings, ranks: int) -> tuple
         if any(path.exists() and path.stat().st_size for path in (folder / "progress.csv", folder / "model.npz")):
             raise UsageError(f"{folder} has results but no checkpoint; --overwrite starts it again.")
         return None, []
-    for name, lines in manifest["log_lines"].items():
-        if count_lines(folder / name) < lines:
-            raise SavedFileError(
-                f"{folder / name} has lost lines since the checkpoint, so the run cannot be continued."
-            )
+    check_logs(folder, manifest["log_lines"])
     notices = []
     if extended:
         moved = (
@@ -111,28 +117,6 @@ def inspect_for_resume(folder: Path, settings: RunSettings, ranks: int) -> tuple
     if manifest["ranks"] != ranks:
         notices.append(f"The checkpoint is of {manifest['ranks']} rank(s) and this run has {ranks}: it is not exact.")
     return manifest, notices
-
-
-def count_lines(path: Path) -> int:
-    return path.read_bytes().count(b"\n") if path.exists() else 0
-
-
-def settle_logs(folder: Path, names: list[str]) -> dict[str, int]:
-    """Force these logs onto the disk, and count their lines."""
-    for name in names:
-        flush_to_disk(folder / name)
-    return {name: count_lines(folder / name) for name in names}
-
-
-def rewind_logs(folder: Path, log_lines: dict[str, int]) -> None:
-    """Drop what was written after the checkpoint; the run is about to write it again."""
-    for path in [*folder.glob("*.monitor.csv"), *folder.glob(".*.partial")]:
-        if path.name not in log_lines:
-            path.unlink()
-    for name, lines in log_lines.items():
-        kept = (folder / name).read_bytes().split(b"\n")[:lines]
-        with replace_atomically(folder / name, "wb") as file:
-            file.writelines(line + b"\n" for line in kept)
 
 
 def _commit() -> str | None:

@@ -4,31 +4,33 @@ from typing import Any
 
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.base.files import PathLike
+from baselines_bnn.base.imports import import_callable
 from baselines_bnn.base.storage import blame_file, load_tree, model_path
 from baselines_bnn.base.streams import GlobalStreams
-from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.bnn.option import AlphaBNN, CriticChoice
 from baselines_bnn.common import models
-from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.envs.spaces import build_space
+from baselines_bnn.runs.algorithms import ALGORITHMS
 
 
-def load(path: PathLike, *, trust: bool = False, network: Any = None) -> Agent:
+def load(path: PathLike, *, trust: bool = False, network: Any = None, critic: Any = None) -> Agent:
     """The agent in a model file, or in a run's folder.
 
-    A model with its author's own network needs that builder: give it as `network`, or `trust` the saved copy.
+    A model with its author's own network or critic needs that builder: give it, or `trust` what the file names.
     """
     file = model_path(path)
     saved = load_tree(file, "model")
+    classes = [import_callable(cls.agent_class, "agent") for cls in ALGORITHMS.values()]
     with blame_file(file), GlobalStreams().preserved():
         keywords = {
             name: models.rebuild_network(value, trust, network) if name.endswith("network") else value
             for name, value in saved["architecture"].items()
             if name != "layer_norm_after_dropout"  # alpha_bnn holds it
         }
-        build = {PolicyWithValue.kind: PolicyWithValue, DDPG.kind: DDPG.from_architecture}[saved["kind"]]
-        option = saved["alpha_bnn"] and AlphaBNN(**saved["alpha_bnn"])
+        keywords["alpha_bnn"] = saved["alpha_bnn"] and AlphaBNN(**saved["alpha_bnn"])
+        keywords["critic"] = saved.get("critic") and CriticChoice.rebuild(saved["critic"], trust, critic)
         spaces = build_space(saved["observation_space"]), build_space(saved["action_space"])
-        agent: Agent = build(*spaces, alpha_bnn=option, **keywords)  # type: ignore[operator]
+        agent: Agent = {cls.kind: cls for cls in classes}[saved["kind"]].from_architecture(*spaces, **keywords)
         agent.restore(saved)
+    agent.trusted = trust
     return agent

@@ -1,39 +1,56 @@
 """Using a saved agent: evaluation, a window, a recording, a plot of its value, and export."""
 
+import sys
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import cloudpickle
 import numpy as np
 
+from baselines_bnn.base import messages
 from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.ranges import check_ranges
+from baselines_bnn.base.fields import COUNT, SEED, Checked, Needs, idle_notices, setting
+from baselines_bnn.base.imports import require_trust
 from baselines_bnn.base.runtime import start_tensorflow
-from baselines_bnn.base.storage import load_tree, model_path
-from baselines_bnn.runs.run import check_task
-from baselines_bnn.training.settings import setting
+from baselines_bnn.base.storage import blame_file, load_tree, model_path
+from baselines_bnn.runs.console import return_format
+
+if TYPE_CHECKING:
+    from baselines_bnn.envs.description import Task
+
+_PLAYING = Needs("episodes, of which --export plays none", lambda s: not s.export)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlayOptions:
-    episodes: int | None = setting(None, "how many to play (default: 10, or 1 with --video or --plot)")
-    seed: int = setting(0, "episode i is reset with seed + i")
-    deterministic: bool = setting(True, "take the likeliest action; off, PPO and TRPO sample as in training")
+class PlayOptions(Checked):
+    episodes: int | None = setting(None, "how many to play (default: 10, or 1 with --video or --plot)", COUNT, _PLAYING)
+    seed: int = setting(0, "episode i is reset with seed + i", SEED, _PLAYING)
+    deterministic: bool = setting(
+        True, "take the likeliest action; off, PPO and TRPO sample as in training", None, _PLAYING
+    )
     best: bool = setting(False, "use the folder's best.npz, not its last model")
-    env: str | None = setting(None, "the task (default: the one that the agent was trained on)")
-    allow_other_task: bool = setting(False, "accept an --env that the agent was not trained on")
-    max_steps: int | None = setting(None, "cut episodes here (default: the task's limit, or else 10,000)")
-    render: bool = setting(False, "show the episodes in a window")
-    video: str | None = setting(None, "record them to this .gif or .mp4; needs no display")
-    plot: str | None = setting(None, "draw value ± spread along the first episode to this .png, .pdf or .svg")
+    env: str | None = setting(None, "the task (default: the one that the agent was trained on)", None, _PLAYING)
+    env_kwargs: dict[str, Any] | None = setting(None, "change these arguments of the task", None, _PLAYING)
+    env_wrapper: list[str] | None = setting(
+        None, "these wrappers, or with no name none, in the place of the saved ones", None, _PLAYING, empty=()
+    )
+    allow_other_task: bool = setting(
+        False, "accept an --env that the agent was not trained on", None, Needs("--env", lambda s: s.env)
+    )
+    max_steps: int | None = setting(
+        None, "cut episodes here (default: the task's limit, or else 10,000)", COUNT, _PLAYING
+    )
+    render: bool = setting(False, "show the episodes in a window", None, _PLAYING)
+    video: str | None = setting(None, "record them to this .gif or .mp4; needs no display", None, _PLAYING)
+    plot: str | None = setting(
+        None, "draw value ± spread along the first episode to this .png, .pdf or .svg", None, _PLAYING
+    )
     export: str | None = setting(None, "write a SavedModel to this folder, and play nothing")
-    trust: bool = setting(False, "run the code saved in the file: its author's network or environment")
+    trust: bool = setting(False, "run the code that the file holds or names: its author's task, network or critic")
 
     def __post_init__(self) -> None:
-        check_ranges(vars(self))
+        super().__post_init__()
         if self.render and self.video:
             raise UsageError("--render and --video exclude each other.")
         if self.plot and Path(self.plot).suffix.lower() not in (".png", ".pdf", ".svg"):
@@ -42,9 +59,13 @@ class PlayOptions:
 
 def play(run: str, options: PlayOptions) -> None:
     from baselines_bnn.envs import video
+    from baselines_bnn.envs.protocols import EitherWrapper
 
     path = Path(run).expanduser() / "best.npz" if options.best else model_path(run)
     saved = load_tree(path, "model")
+    messages.notice(*idle_notices(i for i in options.unmet() if getattr(options, i[0]) != getattr(PlayOptions, i[0])))
+    if saved.get("kind") == "DDPG" and not options.deterministic:
+        messages.notice("--no-deterministic has no effect without a stochastic policy, which DDPG's is not.")
     if options.export:
         _load(path, options).export(options.export)
         print(f"Exported {path} to {options.export}")
@@ -52,7 +73,9 @@ def play(run: str, options: PlayOptions) -> None:
     if options.render or options.video:
         video.prepare_rendering(window=options.render)
     with ExitStack() as cleanup:
-        env = _make_env(path, saved, options)
+        task = _choose_task(path, saved, options)
+        env = task.make("human" if options.render else "rgb_array" if options.video else None)
+        env = env if hasattr(env, "num_envs") else EitherWrapper(env)
         cleanup.callback(env.close)
         on_step = None
         if options.video:
@@ -62,14 +85,15 @@ def play(run: str, options: PlayOptions) -> None:
             env.reset()
             video.render(env)  # first, because OSMesa's LLVM crashes if it is loaded after TensorFlow's
         agent = _load(path, options)
-        agent.check_spaces(path, env.observation_space, env.action_space)
-        first = _evaluate(agent, env, options, on_step)
+        if task.kwargs or task.wrappers:
+            messages.write(f"Playing {task.label}", sys.stdout)
+        first = _evaluate(agent, path, env, options, on_step)
     if options.video:
         print(f"Recorded {options.video}")
     if options.plot:
         from baselines_bnn.runs.drawing import plot_episode
 
-        limit = agent.spread_limit() if saved["alpha_bnn"] else None
+        limit = agent.spread_limit() if agent.value_function.critic.option else None
         plot_episode(Path(options.plot), agent.flat_posterior(first.obs), limit)
         print(f"Drew {options.plot}")
 
@@ -81,38 +105,40 @@ def _load(path: Path, options: PlayOptions) -> Any:
     return load(path, trust=options.trust)
 
 
-def _make_env(path: Path, saved: dict[str, Any], options: PlayOptions) -> Any:
-    from baselines_bnn.envs.protocols import EitherWrapper
-    from baselines_bnn.envs.tasks import make_task
+def _choose_task(path: Path, saved: dict[str, Any], options: PlayOptions) -> "Task":
+    """The one that the agent was trained on, with the changes that the user has asked for."""
+    from baselines_bnn.envs.description import Task
+    from baselines_bnn.runs.run import check_task
 
-    saved_id = saved["env_id"]
-    if options.env is None and saved["env_fn"] is not None:
-        if not options.trust:
-            raise UsageError(f"{path} makes its environment with saved code: pass --trust to run it, or name --env.")
-        return EitherWrapper(cloudpickle.loads(saved["env_fn"].tobytes())())
-    if options.env is None and saved_id is None:
-        raise UsageError(f"{path} does not name a registered task: pass --env.")
-    if options.env is None and ":" in saved_id and not options.trust:
-        raise UsageError(f"{path} asks to import a module for its task: confirm with --env {saved_id}, or --trust.")
+    with blame_file(path):
+        task = Task.rebuild(saved)
     if options.env and not options.allow_other_task:
-        check_task(path, saved_id, options.env)
-    make = partial(make_task, options.env or saved_id)
-    return make(render_mode="human" if options.render else "rgb_array") if options.render or options.video else make()
+        check_task(path, task.id, options.env)
+    task = task.named(options.env) if options.env else task
+    own_wrappers = options.env_wrapper is not None
+    if code := (replace(task, wrappers=()) if own_wrappers else task).foreign_code(named=bool(options.env)):
+        require_trust(options.trust, path, ", ".join(code), "name that code with --env and --env_wrapper")
+    wrappers = tuple(options.env_wrapper or ()) if own_wrappers else task.wrappers
+    return replace(task, kwargs=task.kwargs | (options.env_kwargs or {}), wrappers=wrappers)
 
 
-def _evaluate(agent: Any, env: Any, options: PlayOptions, on_step: Any) -> Any:
+def _evaluate(agent: Any, path: Path, env: Any, options: PlayOptions, on_step: Any) -> Any:
     """Print each episode and their mean. Gives the first."""
+    from baselines_bnn.agents.episodes import play_episode
+    from baselines_bnn.agents.evaluation import Evaluation
     from baselines_bnn.envs.runners import EnvRunner
-    from baselines_bnn.training.evaluation import play_episode
 
     runner, rng = EnvRunner(env), None if options.deterministic else np.random.default_rng(options.seed)
-    first, returns = None, []
+    agent.check_spaces(path, runner.observation_space, runner.action_space)
+    first, returns, lengths = None, [], []
     for index in range(options.episodes or (1 if options.video or options.plot else 10)):
         episode = play_episode(agent, runner, options.seed + index, rng, options.max_steps, on_step)
-        first = first or episode
-        returns.append(episode.total)
-        print(f"Episode {index + 1}: return {episode.total:,.1f} in {len(episode.rewards):,} steps", flush=True)
+        first, total = first or episode, episode.total
+        returns.append(total)
+        lengths.append(len(episode.rewards))
+        print(f"Episode {index + 1}: return {total:{return_format(total)}} in {lengths[-1]:,} steps", flush=True)
     if len(returns) > 1:
-        error = np.std(returns, ddof=1) / np.sqrt(len(returns))
-        print(f"Mean return {np.mean(returns):,.1f} ± {error:,.1f} (standard error over {len(returns)} episodes)")
+        result = Evaluation(np.array(returns), np.array(lengths))
+        mean, error = (format(value, return_format(result.mean)) for value in (result.mean, result.error))
+        print(f"Mean return {mean} ± {error} (standard error over {len(returns)} episodes)")
     return first

@@ -1,6 +1,5 @@
 """What surrounds every algorithm's loop: random streams, counters, limits, the log row, and the state to save."""
 
-import math
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -11,12 +10,29 @@ import tensorflow as tf
 
 from baselines_bnn import logger
 from baselines_bnn.agents.agent import Agent
+from baselines_bnn.agents.episodes import info_values
 from baselines_bnn.base import mpi
 from baselines_bnn.base.errors import UsageError
+from baselines_bnn.base.fields import NOT_NEGATIVE, check
 from baselines_bnn.base.launcher import launcher_rank
+from baselines_bnn.base.messages import notice
+from baselines_bnn.base.runtime import prepare_training
 from baselines_bnn.base.streams import GlobalStreams
-from baselines_bnn.envs.tasks import task_name
-from baselines_bnn.training.evaluation import Evaluator
+from baselines_bnn.common.misc_util import set_global_seeds
+from baselines_bnn.envs.description import task_of
+from baselines_bnn.envs.names import task_name
+from baselines_bnn.envs.runners import Finished
+from baselines_bnn.envs.wrapping import require_separate_tasks, write_statistics
+from baselines_bnn.training.evaluation import Evaluator, info_means
+
+
+def start(comm: Any, seed: int | None) -> Any:
+    """What `learn` does before it builds an agent. Gives the communicator."""
+    comm = mpi.or_world(comm)
+    prepare_training(comm.size)
+    if seed is not None:
+        set_global_seeds(seed)
+    return comm
 
 
 class Streams:
@@ -59,7 +75,12 @@ class Supervisor(Protocol):
 
     def begin(self, training: "Training") -> None: ...
 
-    def end_iteration(self, training: "Training", row: dict[str, Any]) -> None: ...
+    def log_episodes(self, episodes: list[Finished]) -> list[Finished]:
+        """Write this rank's new episodes, and give them as the file has them."""
+
+    def before_last_evaluation(self) -> None: ...
+
+    def end_iteration(self, row: dict[str, Any]) -> None: ...
 
 
 class Training:
@@ -78,29 +99,46 @@ class Training:
         load_path: Any,
         comm: Any,
         supervisor: Supervisor | None,
+        log_info: Sequence[str] | None = None,
     ) -> None:
+        for name, limit in zip(Limits._fields, limits, strict=True):
+            check(f"The limit on {name}", limit, NOT_NEGATIVE)
         if sum(limit > 0 for limit in limits) > 1:
             raise UsageError("Give only one limit on training: timesteps, episodes, iterations or seconds.")
+        require_separate_tasks(env, evaluator.env)
         self.agent, self.runner, self.limits, self.comm = agent, runner, limits, comm
-        self._evaluator, self._supervisor = evaluator, supervisor
+        self.evaluator, self._supervisor = evaluator, supervisor
         self.streams = Streams(seed, comm.rank)
-        self._eval_seed = comm.bcast(self.streams.seed)
+        self._info_keys = [log_info] if isinstance(log_info, str) else list(log_info or ())
+        self._unseen_keys = set(self._info_keys)
+        evaluator.attach(agent, comm.bcast(self.streams.seed), self._info_keys, comm)
         self.iters_so_far = self.timesteps_so_far = self.episodes_so_far = 0
         self.lenbuffer: deque[int] = deque(maxlen=window)
         self.rewbuffer: deque[float] = deque(maxlen=window)
+        self._infobuffer: deque[dict[str, float]] = deque(maxlen=window)
+        self.row: dict[str, Any] = {}
+        self.unwritten: dict[str, Any] | None = None  # the last row as a longer run has it, without the last evaluation
+        self._seconds = 0.0
         self.tstart = time.time()
+        self._prepare_agent(env, load_path)
+        runner.reset(None if seed is None else self.streams.env_seed)
 
-        env_id = getattr(getattr(env, "spec", None), "id", None)
+    def _prepare_agent(self, env: Any, load_path: Any) -> None:
+        agent, task = self.agent, task_of(env)
+        agent.env_normalizers = self.runner.wrappings[0].normalizers
         if load_path is not None:
             agent.load(load_path)
-            if not supervisor and env_id and agent.env_id and task_name(env_id) != task_name(agent.env_id):
-                self.log(f"Warning: {load_path} was trained on {agent.env_id}, and this task is {env_id}.")
-        agent.env_id = env_id
-        agent.set_state(comm.bcast(agent.get_state()))
-        agent.value_function.masks = agent.value_function.critic.draw_masks(self.streams.masks)
+            for wrapping in self.runner.wrappings[1:]:
+                write_statistics(wrapping.normalizers, agent.env_statistics())
+            if not self._supervisor and task.id and agent.env_id and task_name(task.id) != task_name(agent.env_id):
+                self.log(f"Warning: {load_path} was trained on {agent.env_id}, and this task is {task.id}.")
+        agent.task, agent.trusted = task, True
+        agent.set_state(self.comm.bcast(agent.get_state()))
+        masks = agent.value_function.critic.draw_masks(self.streams.masks)
+        if not agent.masks_settled:
+            agent.value_function.masks, agent.masks_settled = masks, True
         if agent.ob_rms:
-            agent.ob_rms.comm = comm
-        runner.reset(None if seed is None else self.streams.env_seed)
+            agent.ob_rms.comm = self.comm
 
     def begin(self, shared: Mapping[str, Any], own: Mapping[str, Any] | None = None) -> None:
         """Name the algorithm's parts of a checkpoint: those equal on all ranks, and each rank's own."""
@@ -108,7 +146,7 @@ class Training:
         self.shared = {
             "agent": Part(agent.get_state, agent.set_state),
             "counters": self,
-            "evaluation": self._evaluator,
+            "evaluation": self.evaluator,
             **shared,
         }
         self.own = {
@@ -120,12 +158,13 @@ class Training:
         }
         if self._supervisor:
             self._supervisor.begin(self)
+        if self.unwritten:  # it was resumed from the checkpoint before a last evaluation
+            self._write(**self.unwritten)
 
     def finished(self) -> bool:
         if not any(self.limits):
             return True
-        seconds = self.comm.bcast(self.elapsed) if self.limits.seconds else 0
-        reached = Limits(self.timesteps_so_far, self.episodes_so_far, self.iters_so_far, seconds)
+        reached = Limits(self.timesteps_so_far, self.episodes_so_far, self.iters_so_far, self._seconds)
         return any(0 < limit <= value for limit, value in zip(self.limits, reached, strict=True))
 
     @property
@@ -136,12 +175,18 @@ class Training:
         if self.comm.rank == 0:
             logger.log(line)
 
-    def count(self, steps: int, episodes: Sequence[tuple[int, float]]) -> tuple[list[int], list[float]]:
+    def count(self, steps: int, episodes: Sequence[Finished]) -> tuple[list[int], list[float]]:
         """Count one iteration of `steps` on each rank. Gives the lengths and returns of all ranks' episodes."""
-        everyones = mpi.gather_lists(self.comm, list(episodes))
-        lengths, returns = [length for length, _ in everyones], [total for _, total in everyones]
+        own = [episode._replace(info=info_values(episode.info, self._info_keys)) for episode in episodes]
+        everyones = mpi.gather_lists(self.comm, self._supervisor.log_episodes(own) if self._supervisor else own)
+        lengths, returns = [episode.length for episode in everyones], [episode.total for episode in everyones]
         self.lenbuffer.extend(lengths)
         self.rewbuffer.extend(returns)
+        self._infobuffer.extend(episode.info for episode in everyones)
+        if everyones and self._unseen_keys:
+            missing = self._unseen_keys.difference(*(episode.info for episode in everyones))
+            notice(*(f"log_info: no episode so far has ended with {key!r} in its info." for key in sorted(missing)))
+            self._unseen_keys = set()
         self.iters_so_far += 1
         self.timesteps_so_far += steps * self.comm.size
         self.episodes_so_far += len(everyones)
@@ -151,32 +196,42 @@ class Training:
         """Check that the ranks agree, evaluate if it is due, and write the row. A checkpoint may follow."""
         state = tf.nest.flatten(self.agent.get_state())
         mpi.check_identical(self.comm, [array for array in state if isinstance(array, np.ndarray)])
-        row |= self._evaluator.evaluate(
-            self.agent, self.iters_so_far, self.timesteps_so_far, self._eval_seed, self.comm
-        )
+        row |= info_means(self._infobuffer, self._info_keys, "info/")
+        row |= self.evaluator.evaluate(self.iters_so_far, self.timesteps_so_far)
+        if self.limits.seconds:
+            self._seconds = self.comm.bcast(self.elapsed)
+        self._write(row, footer)
+
+    def _write(self, row: dict[str, Any], footer: str | None) -> None:
+        self.unwritten = None
+        if self.finished() and self.evaluator.owes_last(row):
+            self.unwritten = {"row": row, "footer": footer}
+            if self._supervisor:
+                self._supervisor.before_last_evaluation()
+            row = row | self.evaluator.evaluate_last()
+        self.row = row
         if self.comm.rank == 0:
             logger.logkvs(row)
             logger.dumpkvs()
         if footer is not None:
             self.log(footer)
         if self._supervisor:
-            self._supervisor.end_iteration(self, row)
+            self._supervisor.end_iteration(row)
 
     def as_locals(self) -> dict[str, Any]:
-        """What baselines' callbacks found among `learn`'s local variables."""
+        """What baselines' callbacks found among `learn`'s local variables, with the agent and the latest row."""
         names = ("iters_so_far", "timesteps_so_far", "episodes_so_far", "tstart", "lenbuffer", "rewbuffer")
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in (*names, "agent", "row")}
 
     def get_state(self) -> dict[str, Any]:
         counts = {"iterations": self.iters_so_far, "timesteps": self.timesteps_so_far, "episodes": self.episodes_so_far}
-        return {**counts, "elapsed": self.elapsed, "lengths": list(self.lenbuffer), "returns": list(self.rewbuffer)}
+        recent = {"lengths": list(self.lenbuffer), "returns": list(self.rewbuffer), "infos": list(self._infobuffer)}
+        return {**counts, **recent, "elapsed": self.elapsed, "unwritten": self.unwritten}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.iters_so_far, self.timesteps_so_far = state["iterations"], state["timesteps"]
         self.episodes_so_far, self.tstart = state["episodes"], time.time() - state["elapsed"]
         self.lenbuffer.extend(state["lengths"])
         self.rewbuffer.extend(state["returns"])
-
-
-def mean_or_nan(values: Any) -> float:
-    return float(np.mean(values)) if len(values) else math.nan
+        self._infobuffer.extend(state.get("infos", ()))
+        self.unwritten = state.get("unwritten")

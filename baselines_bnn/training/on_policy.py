@@ -7,7 +7,8 @@ import tensorflow as tf
 
 from baselines_bnn.common.math_util import explained_variance
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.training.loop import Training, mean_or_nan
+from baselines_bnn.training.evaluation import mean_or_nan
+from baselines_bnn.training.loop import Training
 from baselines_bnn.training.rollouts import Segment
 
 EVAL_SHARE = 0.05  # evaluation steps per training step
@@ -23,6 +24,14 @@ class Batch(NamedTuple):
 
     def rows(self, indices: tf.Tensor) -> "Batch":
         return Batch(*(tf.gather(column, indices) for column in self))
+
+
+def prepare_critic(pi: PolicyWithValue, normalize_returns: bool) -> None:
+    """A critic that was fitted to standardised targets, and now is not, is converted to units of return."""
+    if normalize_returns:
+        pi.critic.require_rescale()
+    else:
+        pi.value_function.scale.fold_into([pi.critic])
 
 
 def standardized(advantages: np.ndarray) -> np.ndarray:

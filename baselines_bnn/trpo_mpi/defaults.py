@@ -1,47 +1,57 @@
 """Keywords for `trpo_mpi.learn`: the paper's, and baselines'."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from baselines_bnn.base.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, WHOLE, Needs, setting
 from baselines_bnn.common.models import mlp
-from baselines_bnn.training.settings import RunSettings, setting
+from baselines_bnn.training.settings import OnPolicySettings, require_within
 
 __all__ = ["mujoco", "paper"]
 
 
+_FIT = Needs("--vf_iters above 0", lambda s: s.vf_iters > 0, reset=False)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Settings(RunSettings):
+class Settings(OnPolicySettings):
     algorithm: ClassVar[str] = "trpo"
-    _paper: ClassVar[dict[str, dict[str, Any]]] = {
+    module: ClassVar[str] = "baselines_bnn.trpo_mpi.trpo_mpi"
+    log_key: ClassVar[str] = "meankl"
+    paper_options: ClassVar[dict[str, dict[str, Any]]] = {
         "hopper": {"keep_prob": 0.995, "alpha": 1.0},
         "halfcheetah": {"keep_prob": 0.95},
         "walker2d": {"keep_prob": 0.99},
         "": {"keep_prob": 0.99},
     }
 
-    lam: float = setting(0.98, "λ of generalised advantage estimation")
-    timesteps_per_batch: int = setting(1024, "steps per rank and update")
-    max_kl: float = setting(0.01, "size of the trust region")
-    cg_iters: int = setting(10, "conjugate-gradient steps")
-    cg_damping: float = setting(0.1, "added to the Fisher matrix's diagonal")
-    ent_coef: float = setting(0.0, "weight of the entropy bonus")
-    vf_iters: int = setting(5, "passes of the critic over each batch")
-    vf_stepsize: float = setting(3e-4, "the critic's Adam step size")
-    vf_batch_size: int = setting(64, "the critic's minibatch size")
+    timesteps_per_batch: int = setting(1024, "steps per rank and update", COUNT)
+    max_kl: float = setting(0.01, "size of the trust region", POSITIVE)
+    cg_iters: int = setting(10, "conjugate-gradient steps", COUNT)
+    cg_damping: float = setting(0.1, "added to the Fisher matrix's diagonal", NOT_NEGATIVE)
+    ent_coef: float = setting(0.0, "weight of the entropy bonus", FINITE)
+    vf_iters: int = setting(5, "passes of the critic over each batch", WHOLE)
+    vf_stepsize: float = setting(3e-4, "the critic's Adam step size", NOT_NEGATIVE, _FIT)
+    vf_batch_size: int = setting(64, "the critic's minibatch size", COUNT, _FIT)
     normalize_observations: bool = setting(True, "standardise observations by running statistics")
+
+    @staticmethod
+    def check_together(values: Any) -> None:
+        for name in ("vf_batch_size", "num_env"):
+            require_within(values, name, "timesteps_per_batch")
 
     @property
     def steps_per_iteration(self) -> int:
         return self.timesteps_per_batch
 
-    def learn_keywords(self) -> dict[str, Any]:
-        critic = {"value_network": self.network(True)} if self.layer_norm else {}
-        return {"network": self.network(False), **critic, **super().learn_keywords()}
-
-    def learn(self, env: Any, **keywords: Any) -> Any:
-        from baselines_bnn.trpo_mpi.trpo_mpi import learn
-
-        return learn(env=env, total_timesteps=self.num_timesteps, seed=self.seed, **self.learn_keywords(), **keywords)
+    def learn_keywords(self, builder: Callable[..., Any] | None = None) -> dict[str, Any]:
+        actor, critic = self.network(False, self.actor_widths), self.network(self.layer_norm, self.critic_widths)
+        return {
+            "network": actor,
+            **({} if critic == actor else {"value_network": critic}),
+            **super().learn_keywords(builder),
+        }
 
     def _minibatches(self) -> tuple[int, int]:
         return self.vf_batch_size, self.vf_iters * (self.timesteps_per_batch // self.vf_batch_size)
@@ -49,7 +59,7 @@ class Settings(RunSettings):
 
 def paper(task: str, **changes: Any) -> dict[str, Any]:
     """What run_trpo.py runs on `task`. `changes` are that script's flags, such as critic="l2"."""
-    return Settings(env=task, **changes).resolved().learn_keywords()
+    return Settings.paper(task, changes)
 
 
 def mujoco() -> dict[str, Any]:

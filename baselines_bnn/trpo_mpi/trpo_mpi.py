@@ -1,6 +1,6 @@
 """TRPO, in the order of baselines' file of this name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,27 +10,27 @@ import tensorflow as tf
 from baselines_bnn.base import mpi
 from baselines_bnn.base.errors import TrainingError, UsageError
 from baselines_bnn.base.files import PathLike
-from baselines_bnn.base.ranges import check_ranges
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common import models
 from baselines_bnn.common.cg import cg
-from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.envs.runners import make_runner
+from baselines_bnn.envs.copies import make_runner
 from baselines_bnn.nn.compiled import Compiled, FlatView, Stage, StepLoop, flat_gradient, flatten
 from baselines_bnn.training.evaluation import Evaluator
-from baselines_bnn.training.loop import Limits, Supervisor, Training
+from baselines_bnn.training.loop import Limits, Supervisor, Training, start
 from baselines_bnn.training.on_policy import (
     EVAL_SHARE,
     Batch,
     epoch_minibatches,
     make_batch,
+    prepare_critic,
     progress_row,
     standardized,
 )
 from baselines_bnn.training.rollouts import Collector, add_vtarg_and_adv, flatten_lists, traj_segment_generator
 from baselines_bnn.training.settings import default_value_l2
+from baselines_bnn.trpo_mpi.defaults import Settings
 
 __all__ = ["add_vtarg_and_adv", "flatten_lists", "learn", "traj_segment_generator"]
 
@@ -98,6 +98,7 @@ def learn(
     load_path: PathLike | None = None,
     # From here on, ours; docs/api.md describes them.
     alpha_bnn: AlphaBNN | None = None,
+    critic: Any = None,
     critic_l2_reg: float | None = None,
     normalize_observations: bool = False,
     normalize_returns: bool = False,
@@ -108,6 +109,7 @@ def learn(
     eval_env: Any = None,
     eval_episodes: int = 5,
     eval_interval: int | None = None,
+    log_info: Sequence[str] | None = None,
     comm: Any = None,
     _supervisor: Supervisor | None = None,
     **network_kwargs: Any,
@@ -116,18 +118,15 @@ def learn(
 
     `network` is a name, `mlp(...)`, a builder, or a finished policy. Each rank collects `timesteps_per_batch` steps.
     """
-    check_ranges(locals())
+    Settings.check_call(learn, locals())
     horizon = int(timesteps_per_batch)
-    if vf_batch_size > horizon:
-        raise UsageError(f"vf_batch_size ({vf_batch_size}) exceeds timesteps_per_batch ({horizon}).")
-    comm = mpi.or_world(comm)
+    comm = start(comm, seed)
     rank, nworkers = comm.rank, comm.size
-    if seed is not None:
-        set_global_seeds(seed)
 
-    ob_space, ac_space = env.observation_space, env.action_space
+    runner = make_runner(env, bootstrap_time_limits)
+    ob_space, ac_space = runner.observation_space, runner.action_space
     if isinstance(network, PolicyWithValue):
-        if alpha_bnn or value_network or network_kwargs:
+        if alpha_bnn or critic or value_network or network_kwargs:
             raise UsageError("A finished policy brings its own networks, so learn takes no keywords about them.")
         pi = network
     else:
@@ -137,6 +136,7 @@ def learn(
             network=models.choose_network(network, **network_kwargs),
             value_network=value_network,
             alpha_bnn=alpha_bnn,
+            critic=critic,
             initializer=initializer,
             normalize_observations=normalize_observations,
         )
@@ -157,12 +157,12 @@ def learn(
     )
     fit_value_function = StepLoop([vf_step], nworkers)
 
-    runner = make_runner(env, bootstrap_time_limits, several_copies=False)
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, EVAL_SHARE, gamma)
     training = Training(
         pi, env, runner, limits=Limits(total_timesteps or 0, max_episodes, max_iters), evaluator=evaluator, window=40,
-        seed=seed, load_path=load_path, comm=comm, supervisor=_supervisor,
+        seed=seed, load_path=load_path, comm=comm, supervisor=_supervisor, log_info=log_info,
     )  # fmt: skip
+    prepare_critic(pi, normalize_returns)
     seg_gen = Collector(pi, runner, horizon, training.streams, stochastic=True)
     training.begin({"adam": vfadam})
 
@@ -232,6 +232,6 @@ def learn(
         fit_value_function(len(minibatches), (batch.obs, batch.targets, minibatches, masks))
         pi.value_function.redraw_masks(training.streams.masks)
 
-        lens, rews = training.count(horizon, list(zip(seg["ep_lens"], seg["ep_rets"], strict=True)))  # gathers
+        lens, rews = training.count(horizon, seg["episodes"])  # of all ranks
         row = dict(zip(loss_names, meanlosses.tolist(), strict=True))
         training.end_iteration(row | progress_row(training, pi, seg, len(lens)))

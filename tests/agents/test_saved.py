@@ -8,13 +8,16 @@ import numpy as np
 import pytest
 import tasks
 from gymnasium import spaces
-from support import DATA, learn, progress, succeed, train
+from support import DATA, SMALL, learn, progress, succeed, train
 
 from baselines_bnn import AlphaBNN, load
 from baselines_bnn.base.storage import load_tree
 from baselines_bnn.common.policies import PolicyWithValue
+from baselines_bnn.common.vec_env import DummyVecEnv, VecNormalize
 from baselines_bnn.errors import SavedFileError, UsageError
 from baselines_bnn.experiments import records
+from baselines_bnn.runs.algorithms import settings_class
+from baselines_bnn.trpo_mpi import trpo_mpi
 
 KEPT = DATA / "format1"
 EXPECTED = json.loads((KEPT / "expected.json").read_text())
@@ -134,3 +137,23 @@ print(json.dumps(answers))
         np.testing.assert_allclose(answer["action"], agents[name].predict(obs), atol=1e-5)
         for key in ("samples", "mean", "std"):
             np.testing.assert_allclose(answer[key], getattr(agents[name].posterior(obs), key), atol=1e-5)
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("algorithm", ["trpo", "ddpg"])
+def test_load_path_keeps_the_masks_and_converts_standardised_returns(algorithm):
+    settings = settings_class(algorithm)(env="Target", seed=9, **SMALL[algorithm], keep_prob_V=0.5, mc_samples=3)
+    agent = settings.resolved().learn(tasks.make("Target"), total_timesteps=0, load_path=KEPT / algorithm)
+    np.testing.assert_allclose(agent.posterior(OBS).samples, EXPECTED[algorithm]["passes"], atol=1e-4)
+    assert [float(moment) for moment in agent.value_function.scale.moments()] == [0, 1]
+
+
+@pytest.mark.training
+def test_vec_normalize_with_use_tf_comes_back_with_the_model(tmp_path):
+    first, second = (VecNormalize(DummyVecEnv([tasks.Constant]), use_tf=True) for _ in range(2))
+    agent = trpo_mpi.learn(network="mlp", env=first, total_timesteps=0)
+    for _ in range(20):
+        first.step(np.zeros((1, 1)))
+    agent.save(tmp_path / "model")
+    trpo_mpi.learn(network="mlp", env=second, total_timesteps=0, load_path=tmp_path / "model")
+    assert (second.ob_rms.count, second.ret_rms.var) == (first.ob_rms.count + 1, first.ret_rms.var)

@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 import tasks
 from gymnasium.wrappers import TransformReward
+from hypothesis import given
+from hypothesis import strategies as st
 from mpi4py import MPI
+from scipy.special import ndtr
 from support import ROOT, learn, progress, succeed
 
 from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.bnn.critic import build_value_function
-from baselines_bnn.bnn.posterior import Posterior
+from baselines_bnn.bnn.posterior import Posterior, noise_from_moments
 from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.records import Record
 from baselines_bnn.experiments.uncertainty import calibration
@@ -94,3 +97,13 @@ def test_logged_diagnostics_name_their_critic_and_average_late_halves_over_seeds
         (row["Critic"], row["Seeds"], row["In 90%"], row["In 90%, by seed"]) for row in calibration.logged([tmp_path])
     ]
     assert rows == [("plain", "1", "50.0%", "50.0% to 50.0%"), ("α-BNN", "2", "85.0%", "80.0% to 90.0%")]
+
+
+@given(st.integers(0, 1000), st.floats(-6, 12), st.sampled_from([0.01, 1, 30]), st.sampled_from([0.5, 0.9, 0.999]))
+def test_intervals_hold_their_level_in_float64_at_any_scale(seed, exponent, spread, level):
+    scale = 10**exponent
+    samples = np.float32(scale * np.random.default_rng(seed).normal(3, spread, (7, 4)))
+    posterior = Posterior(samples, noise_from_moments(scale**2, 0))
+    ends = [ndtr((end - samples.astype(float)) / scale).mean(axis=0) for end in posterior.interval(level)]
+    np.testing.assert_allclose(ends, [[(1 - level) / 2] * 4, [(1 + level) / 2] * 4], atol=1e-6)
+    np.testing.assert_allclose(posterior.std, samples.astype(float).std(axis=0), rtol=1e-4)

@@ -1,8 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from support import energy_in_float64
 
-from baselines_bnn import AlphaBNN
+from baselines_bnn import AlphaBNN, CriticChoice
 from baselines_bnn.bnn.critic import build_q_function, build_value_function
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.errors import UsageError
@@ -82,6 +87,86 @@ def test_the_thin_form_equals_the_dense_one_with_gradients(activation, energy, a
     for masks in (narrow, wide):
         for fast, dense in zip(loss_and_gradients(masks), loss_and_gradients(Masks(masks.keep)), strict=True):
             np.testing.assert_allclose(fast, dense, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("alpha, energy", [(0, "example"), (0.5, "example"), (1, "minibatch")])
+@pytest.mark.parametrize("form", ["dense", "thin"])
+def test_the_loss_that_training_compiles_matches_float64_at_any_scale(form, alpha, energy):
+    option = AlphaBNN(alpha=alpha, energy=energy, keep_prob=0.9, mc_samples=6)
+    (critic, _), rng = build(option, hidden_sizes=(32, 8)), np.random.default_rng(2)
+    masks = critic.draw_masks(rng)
+    assert masks.fits
+    masks = masks if form == "thin" else Masks(masks.keep)
+    training = tf.function(critic.loss_and_gradients, jit_compile=True, autograph=False)
+    output = critic.network.output.variables
+    initial = {name: variable.numpy() for name, variable in output.items()}
+
+    @given(st.floats(-6, 12), st.booleans())
+    def check(exponent, fitted):
+        scale = np.float32(10**exponent)
+        for name, variable in output.items():  # the passes have the size of the targets, or are yet to grow
+            variable.assign(initial[name] * (scale if fitted else min(scale, 1)))
+        weights = critic.network.get_state()
+        sets = zip(*masks.keep, strict=True)
+        passes = np.array([one_pass_by_hand(weights, keep, option, "relu", None) for keep in sets])
+        values, slopes, _ = energy_in_float64(passes, scale * TARGETS, alpha, 0.85, energy)
+        loss, gradients = training(OBS, scale * TARGETS, masks, None, 0.0)
+        assert float(loss) == pytest.approx(values.sum(), rel=1e-4, abs=0)
+        assert float(gradients[-1][0]) == pytest.approx(slopes.sum(), abs=1e-3 * np.abs(slopes).sum())
+        assert all(np.isfinite(gradient).all() for gradient in gradients)
+
+    check()
+
+
+@pytest.mark.parametrize("action_layer", [None, 0, 1])
+def test_an_ensemble_is_k_plain_critics_with_their_gradients(action_layer):
+    layers = {"hidden_sizes": (8, 6), "layer_norm": action_layer == 1}
+    (ensemble, action), (plain, _) = (
+        build(option, action_layer, **layers) for option in (CriticChoice(mc_samples=3), None)
+    )
+    stacked, passes = (
+        [*ensemble.network.model.hidden, ensemble.network.model.output],
+        ensemble.passes(OBS, Masks(), action),
+    )
+    together, alone = (tf.function(c.loss_and_gradients, jit_compile=True, autograph=False) for c in (ensemble, plain))
+    gradients = dict(
+        zip(map(id, ensemble.trainable_variables), together(OBS, TARGETS, Masks(), action, 0)[1], strict=True)
+    )
+    variables = [variable for layer in stacked for variable in layer.variables.values()]
+    assert np.std(passes, axis=0).all()
+    for member in range(3):
+        for own, variable in zip(plain.trainable_variables, variables, strict=True):
+            own.assign(tf.reshape(variable[member], own.shape))
+        np.testing.assert_allclose(passes[member], plain.mean(OBS, Masks(), action), atol=1e-5)
+        for expected, variable in zip(alone(OBS, TARGETS, Masks(), action, 0)[1], variables, strict=True):
+            np.testing.assert_allclose(np.ravel(gradients[id(variable)][member]), np.ravel(expected), atol=1e-4)
+
+
+def test_the_variables_of_keras_layers_are_found():
+    def builder(spec):
+        layer = tf.keras.layers.Dense(spec.mc_samples)
+        return SimpleNamespace(passes=lambda obs, action: tf.transpose(layer(obs)))
+
+    critic = build_value_function(5, CriticChoice(builder))
+    assert [tuple(variable.shape) for variable in critic.trainable_variables] == [(5, 5), (5,)]
+    with pytest.raises(UsageError, match="needs a method rescale"):
+        critic.require_rescale()
+
+
+@pytest.mark.parametrize(
+    "members, cause",
+    [
+        ({}, "have a method passes"),
+        ({"passes": lambda obs, action: obs}, r"float32 passes \[K, B\]"),
+        ({"passes": lambda obs, action: tf.transpose(obs)}, "use a trainable"),
+        ({"passes": lambda obs, action: tf.random.normal([2, len(obs)])}, "the same finite passes"),
+        ({"passes": lambda obs, action: tf.transpose(obs), "loss": lambda passes, targets: targets}, "a scalar"),
+        ({"passes": lambda obs: obs}, "cannot be built: TypeError"),
+    ],
+)
+def test_a_wrong_builder_is_refused_with_the_cause(members, cause):
+    with pytest.raises(UsageError, match=cause):
+        build_value_function(5, CriticChoice(lambda spec: SimpleNamespace(**members)))
 
 
 @pytest.mark.parametrize("wrap", [lambda function: function, tf.function])

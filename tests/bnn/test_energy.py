@@ -1,11 +1,16 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.special import logsumexp
+from support import energy_in_float64
 
-from baselines_bnn.bnn.energy import alpha_energy, minibatch_energy
+from baselines_bnn.bnn import energy
+
+# As training runs them: XLA rounds otherwise than eager TensorFlow.
+alpha_energy, minibatch_energy = (
+    tf.function(f, jit_compile=True) for f in (energy.alpha_energy, energy.minibatch_energy)
+)
 
 PASSES = np.float32([[1, 0], [3, 2]])
 TARGETS = np.float32([1, 3])  # squared errors: [[0, 9], [4, 1]]
@@ -32,18 +37,30 @@ def test_the_limit_at_zero_is_the_mean_over_passes(alpha):
     np.testing.assert_allclose(minibatch_energy(PASSES, TARGETS, alpha, tau=2), 7, rtol=1e-5)
 
 
-@given(st.integers(0, 1000), st.sampled_from([0.01, 0.5, 1, 3]), st.sampled_from([1, 100, 5000]))
-def test_value_and_gradient_match_float64_at_any_scale(seed, alpha, scale):
-    rng = np.random.default_rng(seed)
-    passes, targets = np.float32(scale * rng.normal(size=(6, 4))), np.float32(scale * rng.normal(size=4))
-    watched = tf.Variable(passes)
+@tf.function(jit_compile=True)
+def value_and_gradient(function, passes, targets, alpha):
     with tf.GradientTape() as tape:
-        energy = alpha_energy(watched, targets, alpha, 0.85)
-    errors = passes.astype(float) - targets
-    exponents = -alpha * 0.85 / 2 * errors**2
-    np.testing.assert_allclose(energy, (np.log(6) - logsumexp(exponents, axis=0)) / alpha, rtol=1e-4)
-    weights = np.exp(exponents - logsumexp(exponents, axis=0))
-    np.testing.assert_allclose(tape.gradient(energy, watched), weights * 0.85 * errors, rtol=1e-3, atol=1e-5 * scale)
+        tape.watch(passes)
+        values = function(passes, targets, alpha, 0.85)
+    return values, tape.gradient(values, passes)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-4, 0.5, 1, 7])
+@pytest.mark.parametrize("kind", ["example", "minibatch"])
+@settings(max_examples=60)
+@given(seed=st.integers(0, 1000), exponent=st.floats(-6, 12), spread=st.sampled_from([1, 1e-3, 1e-9, 0]))
+def test_value_and_gradient_match_float64_at_any_scale(kind, alpha, seed, exponent, spread):
+    rng, scale = np.random.default_rng(seed), 10**exponent
+    passes, targets = np.float32(spread * scale * rng.normal(size=(50, 8))), np.float32(scale * rng.normal(size=8))
+    function = energy.alpha_energy if kind == "example" else energy.minibatch_energy
+    values, gradient = value_and_gradient(function, passes, targets, alpha)
+    expected, expected_gradient, resolved = energy_in_float64(passes, targets, alpha, 0.85, kind)
+    np.testing.assert_allclose(values, expected, rtol=1e-4)
+    # Where float32 cannot tell two passes' losses apart, either may take the weight, but the weights sum to one.
+    np.testing.assert_allclose(np.sum(gradient / (0.85 * (passes - targets)), axis=0), 1, rtol=1e-3)
+    np.testing.assert_allclose(
+        gradient.numpy()[:, resolved], expected_gradient[:, resolved], rtol=2e-3, atol=1e-6 * scale
+    )
 
 
 @pytest.mark.parametrize("passes, targets", [(PASSES, TARGETS[:, None]), (PASSES[0], TARGETS), (PASSES, TARGETS[:1])])

@@ -29,11 +29,13 @@ def passes_at_the_actors_action(agent, obs, masks):
     return agent.value_function.critic.passes(obs, masks, agent.actor(obs)).numpy()
 
 
-@pytest.mark.parametrize("target_q, deviations", [("mean", 0), ("lower", 0.56)])
+@pytest.mark.parametrize("target_q, deviations", [("mean", 0), ("lower", 0.56), ("min", None)])
 def test_targets_from_the_target_critics_passes(target_q, deviations):
     agent, batch = filled_agent(AlphaBNN(keep_prob=0.7, mc_samples=6), target_q=target_q, gamma=0.9)
     passes = passes_at_the_actors_action(agent, batch["obs1"], agent.target_masks)
-    following = (1 - batch["terminals1"][:, 0]) * (passes.mean(0) - deviations * passes.std(0))
+    following = (1 - batch["terminals1"][:, 0]) * (
+        passes.min(0) if target_q == "min" else passes.mean(0) - deviations * passes.std(0)
+    )
     np.testing.assert_allclose(agent.preview(batch)[-2], batch["rewards"][:, 0] + 0.9 * following, rtol=1e-6)
 
 
@@ -63,6 +65,39 @@ def test_pop_art_moves_the_scale_and_keeps_the_predictions():
     agent.train()
     assert agent.get_stats()["ret_rms_mean"] == pytest.approx(100, abs=3)
     np.testing.assert_allclose(agent.posterior(obs).mean, before, atol=1e-3)
+
+
+@pytest.mark.training
+def test_the_next_step_uses_a_changed_learning_rate():
+    agent, _ = filled_agent()
+    agent.train()
+    before = agent.actor_optimizer.getflat(), agent.critic_optimizer.getflat()
+    agent.actor_lr = 0.0
+    agent.train()
+    np.testing.assert_array_equal(agent.actor_optimizer.getflat(), before[0])
+    assert np.any(agent.critic_optimizer.getflat() != before[1])
+
+
+@pytest.mark.parametrize("initialized", [True, False])
+def test_loading_restores_the_target_networks_and_every_set_of_masks(initialized, tmp_path):
+    option = AlphaBNN(keep_prob=0.5, mc_samples=2, mask_refresh="never")
+    saved, _ = filled_agent(option, target_q="mean")
+    saved.actor.trainable_vars[0].assign_add(np.ones((2, 8), np.float32))  # so that its target differs from it
+    saved.save(tmp_path / "model")
+    networks = Actor(1, num_hidden=8), Critic(alpha_bnn=option, num_hidden=8)
+    agent = DDPG(*networks, None, (2,), (1,), target_q="mean")
+    steps = [agent.initialize, lambda: agent.load(tmp_path / "model")]
+    for step in steps if initialized else steps[::-1]:
+        step()
+    np.testing.assert_equal(agent.targets.get_state(), saved.targets.get_state())
+    np.testing.assert_equal(*([one.actor_masks.keep, one.target_masks.keep] for one in (agent, saved)))
+
+
+@pytest.mark.parametrize("noise", [NormalActionNoise, OrnsteinUhlenbeckActionNoise])
+def test_each_copy_has_its_own_action_noise(noise):
+    agent, _ = filled_agent(action_noise=noise(np.zeros(1), 0.1))
+    actions = np.array([agent.step(np.zeros((2, 2)), compute_Q=False)[0][:, 0] for _ in range(300)])
+    assert abs(np.corrcoef(np.diff(actions, axis=0).T)[0, 1]) < 0.2
 
 
 def test_parameter_noise_adapts_to_the_wanted_distance():

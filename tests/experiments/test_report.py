@@ -1,7 +1,10 @@
 import csv
 import json
+import os
 import shutil
+import subprocess
 import sys
+import tracemalloc
 from dataclasses import asdict
 
 import numpy as np
@@ -179,3 +182,63 @@ def test_records_give_the_same_report_without_tensorflow(tmp_path):
     assert [row] == table(tmp_path / "first", "table1")
     assert float(row["noise_free_mean"]) == reduce_run(KEPT / "ddpg").final["eval_return"]
     assert sorted(path.name.split("_")[0] for path in tmp_path.glob("first/*.png")) == ["critic", "curves", "q"]
+
+
+def test_any_critic_and_changed_tasks_with_the_users_labels_reference_and_metric(tmp_path):
+    runs, label = tmp_path / "runs", r"[mine] 50% & \input{x} #1_~^$ <τ>"
+    for kwargs in (None, {"ctrl_cost_weight": 0.5}):
+        for critic, returns in {"alpha": [1, 2], "ensemble": [3, 4], "my:Critic": [8, 9]}.items():
+            save_records(runs, returns, critic=critic, env_kwargs=kwargs)
+    for path in runs.iterdir():
+        content = json.loads(path.read_text())
+        content["final"]["info/is_success"] = content["final"]["return"] / 10
+        content["curves"]["info/is_success"] = content["curves"]["return"]
+        path.write_text(json.dumps(content))
+    out = report(tmp_path, runs, "--metric", "is_success", "--reference", "ensemble", "--label", "my:Critic", label)
+    rows = [(r["env"], r["variant"], r["against"], round(float(r["difference"]), 6)) for r in table(out, "comparisons")]
+    tasks = ("Hopper-v5", "Hopper-v5 (ctrl_cost_weight=0.5)")
+    assert rows == [(task, name, "ensemble", gap) for task in tasks for name, gap in (("α-BNN", -0.2), (label, 0.5))]
+    assert [row["p_over_reference"] for row in table(out, "across_tasks")] == ["0.0", "", "1.0"]
+    assert {path.stem for path in out.glob("*.png")} == {path.stem for path in out.glob("*.pdf")} != set()
+    assert {path.stem for path in out.glob("*.csv")} == {path.stem for path in out.glob("*.tex")}
+    assert r"{[}mine{]} 50\% \& \textbackslash{}input\{x\} \#1\_" in (out / "table1.tex").read_text()
+    if shutil.which("pdflatex"):
+        inputs = "\n\n".join(rf"\input{{{path.name}}}" for path in out.glob("*.tex"))
+        preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+        (out / "paper.tex").write_text(preamble + inputs + r"\end{document}")
+        subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=out, check=True, stdin=subprocess.DEVNULL)
+    for mistake in (["--metric", "succes"], ["--reference", "ensembel"], ["--label", "alpah", "x"]):
+        assert main("report", [str(runs), f"--out={out}", *mistake]) == 2
+
+
+def test_links_odd_names_long_cells_and_sorted_rows_change_no_result(tmp_path):
+    expected = table(report(tmp_path, KEPT / "trpo"), "table1")
+    run = shutil.copytree(KEPT / "trpo", tmp_path / os.fsdecode(b"caf\xe9") / "run")
+    for name, skipped in (("0.monitor.csv", 2), ("progress.csv", 1)):
+        lines = (run / name).read_text().splitlines()
+        header, rows = lines[skipped - 1] + ",remark", [f"{line},{'x' * 200_000}" for line in lines[: skipped - 1 : -1]]
+        (run / name).write_text("\n".join([*lines[: skipped - 1], header, *rows, ""]))
+    (tmp_path / "links").mkdir()
+    for name, target in {"linked": run.parent, "loop": tmp_path / "links"}.items():
+        (tmp_path / "links" / name).symlink_to(target)
+    for root in (run.parent, tmp_path / "links"):
+        assert table(report(tmp_path, root), "table1") == expected
+    assert reduce_run(run).curves == reduce_run(KEPT / "trpo").curves
+    assert (tmp_path / "report" / "across_tasks.csv").read_text(encoding="utf-8-sig").startswith("algorithm,budget")
+
+
+def test_a_record_that_is_not_finished_is_not_counted(tmp_path):
+    save_records(tmp_path / "runs", [1, 2, 90])
+    [path] = (tmp_path / "runs").glob("*seed2*")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"finished": False}))
+    assert [row["mean"] for row in table(report(tmp_path, tmp_path / "runs"), "table1")] == ["1.5"]
+
+
+@pytest.mark.training
+def test_resampling_many_seeds_takes_little_memory():
+    samples = list(np.random.default_rng(0).normal(size=(2, 500)))
+    tracemalloc.start()
+    low, high = stats.bootstrap(stats.probability_of_improvement, samples)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert low < np.mean(samples[0][:, None] > samples[1]) < high and peak < 300e6

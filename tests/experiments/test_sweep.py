@@ -55,7 +55,9 @@ def test_shards_cover_every_run_once(first, capsys):
         ("0.02", '"0.02"', "max_kl must be a number"),
         ("0.02", "-1", "max_kl must be a number above 0"),
         ("0.02", "0,02", "line 9"),
-        (', "alpha"]', "]", "alpha has no effect"),
+        ("max-kl = 0.02", "max-kl = 0.02\nmax_kl = 0.03", "given twice, as max-kl and as max_kl"),
+        ("max-kl = 0.02", "optim_batchsize = 5000", "would fail: optim_batchsize (5000) exceeds"),
+        ('"trpo"]\nenvs = ["hopper"]', '"trpo", "ddpg"]\nenvs = ["CartPole"]', "DDPG needs continuous actions"),
         ("[2, 1]", "[]", "no seeds"),
     ],
 )
@@ -87,3 +89,19 @@ def test_under_mpirun_each_run_has_its_own_world(tmp_path):
     assert succeed(command, ranks=3).stdout.count("2 of 2 runs finished") == 1
     found = [(record.settings["seed"], record.ranks) for record in records.find_records(tmp_path / "records")]
     assert found == [(1, 1), (2, 1)]
+
+
+def test_repeated_flags_add_up_and_idle_settings_make_no_further_runs(capsys):
+    arguments = "--algorithms ddpg --envs Hopper --envs Ant --critics alpha --seeds 1 --seeds 3"
+    arguments += " --set risk -1e-2 --set risk 1 --set target_q unmasked lower --set target_pessimism 0.1 0.2"
+    assert listed(capsys, *arguments.split())[-1] == f"0 of {2 * 2 * 2 * 3} runs finished"
+    assert main("sweep", ["table1", "--critics", "plain", "--dry_run"]) == 0
+    output = capsys.readouterr()
+    assert output.out.endswith("65 of 65 runs finished\n") and "energy has no effect" in output.err
+
+
+def test_a_flag_beats_the_file_however_either_spells_it(tmp_path, capsys):
+    (tmp_path / "grid.toml").write_text(GRID + "timesteps_per_actorbatch = 100\n")
+    sets = ["--set", "max_kl", 0.03, "--set", "timesteps-per-batch", 200, "--env_kwargs", "ctrl_cost_weight=0"]
+    names = listed(capsys, tmp_path / "grid.toml", *sets)[:-1]
+    assert all("batch=200" in name and "ctrl_cost_weight=0" in name and "0.02" not in name for name in names)

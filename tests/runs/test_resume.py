@@ -57,7 +57,7 @@ def test_a_killed_run_continues_exactly(algorithm, ranks, tmp_path, capsys):
 
 
 @pytest.mark.training
-@pytest.mark.parametrize("name, status", [("SIGTERM", 143), ("SIGINT", 130)])
+@pytest.mark.parametrize("name, status", [("SIGTERM", 143), ("SIGINT", 130), ("SIGUSR1", 138)])
 def test_a_signal_saves_and_exits(name, status, finished, monkeypatch, capsys):
     monkeypatch.setenv("EVENT", f"{name}:0:30")
     assert train("trpo", finished, 640, resume=True, **PLAIN) == status
@@ -70,6 +70,9 @@ def test_extending_on_mujoco_equals_a_longer_run_even_after_a_torn_checkpoint(tm
     settings = {"critic": "plain", "env": "Hopper", "resume": True, "tensorboard": True}
     assert train("trpo", tmp_path / "long", 320, **settings) == 0
     assert train("trpo", tmp_path / "short", 128, **settings) == 0
+    assert progress(tmp_path / "short")["eval/return"].notna().all()  # a longer run has none in its second row
+    saved_by_excel = tmp_path / "short" / "progress.csv"
+    saved_by_excel.write_bytes(saved_by_excel.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
     with monkeypatch.context() as patch:  # it dies between the ranks' files and the manifest
         patch.setattr(checkpoints, "write_json", lambda *args: 1 / 0)
         assert train("trpo", tmp_path / "short", 320, **settings) == 1

@@ -97,3 +97,9 @@ def test_a_singular_fisher_matrix_never_breaks_the_trust_region(log_dir):
 def test_divergence_is_named():
     with pytest.raises(TrainingError, match="diverged"):
         learn("ppo", tasks.make("Target"), 640, critic="plain", optim_stepsize=1e30)
+
+
+@pytest.mark.training
+def test_the_default_critic_trains_on_huge_rewards():
+    agent = learn("trpo", tasks.make("Constant", reward=1e9), 128)
+    assert np.isfinite(agent.posterior([0.5, 0]).samples).all()

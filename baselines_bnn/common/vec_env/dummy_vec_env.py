@@ -8,6 +8,7 @@ import numpy as np
 
 from baselines_bnn.common.vec_env.vec_env import VecEnv
 from baselines_bnn.envs import protocols
+from baselines_bnn.envs.wrapping import Wrapping
 
 
 class DummyVecEnv(VecEnv):
@@ -24,8 +25,9 @@ class DummyVecEnv(VecEnv):
         self._seed = seed
 
     def reset(self) -> Any:
+        self._wrappings = [Wrapping(env) for env in self.envs]  # here, since scripts wrap or replace entries of `envs`
         seed, self._seed = self._seed, None
-        return _stack([_reset(env, None if seed is None else seed + i) for i, env in enumerate(self.envs)])
+        return _stack([one.restart(None if seed is None else seed + i) for i, one in enumerate(self._wrappings)])
 
     def step_async(self, actions: Any) -> None:
         unbatched = self.num_envs == 1 and np.shape(actions) == self.action_space.shape
@@ -33,11 +35,11 @@ class DummyVecEnv(VecEnv):
 
     def step_wait(self) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
         results = []
-        for env, action in zip(self.envs, self._actions, strict=True):
+        for env, wrapping, action in zip(self.envs, self._wrappings, self._actions, strict=True):
             ob, reward, done, info = protocols.four_values(env.step(action))
             if done:
                 info = {**info, "terminal_observation": deepcopy(ob)}
-                ob = _reset(env)
+                ob = wrapping.restart(None, info)
             results.append((ob, reward, done, info))
         obs, rewards, dones, infos = zip(*results, strict=True)
         return _stack(obs), np.array(rewards, np.float32).reshape(self.num_envs), np.array(dones), list(infos)
@@ -49,10 +51,6 @@ class DummyVecEnv(VecEnv):
         for env in self.envs:
             if hasattr(env, "close"):
                 env.close()
-
-
-def _reset(env: Any, seed: int | None = None) -> Any:
-    return protocols.observation_of(env, protocols.reset(env, seed))
 
 
 def _stack(obs: Sequence[Any]) -> Any:

@@ -23,6 +23,7 @@ class VecNormalize(VecEnvWrapper):
         use_tf: bool = False,
     ) -> None:
         super().__init__(venv)
+        self.use_tf = use_tf  # whether the statistics are saved and loaded with an agent that trains on this
         self.ob_rms = RunningMeanStd(shape=self.observation_space.shape) if ob else None
         self.ret_rms = RunningMeanStd() if ret else None
         self.clipob, self.cliprew, self.gamma, self.epsilon = clipob, cliprew, gamma, epsilon

@@ -8,7 +8,6 @@ import os
 import sys
 import tempfile
 import time
-from types import SimpleNamespace
 from typing import Any
 
 _ENDLESS = 10**9
@@ -58,20 +57,27 @@ def ours(case: dict[str, Any]) -> None:
 
     comm = mpi.world()
 
-    def begin(training: Any) -> None:
-        if case.get("fill_replay"):
-            rows = training.agent.memory._rows
-            rows.data[:], rows.length = np.random.uniform(0, 0.1, rows.data.shape[1]), rows.maxlen
-        end_iteration(training, {})
+    class Ticker:
+        def begin(self, training: Any) -> None:
+            if case.get("fill_replay"):
+                memory = training.agent.memory
+                block = np.random.uniform(0, 0.1, (10_000, memory.get_state()["rows"].shape[1]))
+                while memory.nb_entries < memory.limit:
+                    memory.extend(len(block), block)
+            self._training = training
+            self.end_iteration({})
 
-    def end_iteration(training: Any, row: dict[str, Any]) -> None:
-        tick(training.timesteps_so_far)
+        def log_episodes(self, episodes: Any) -> Any:
+            return episodes
+
+        def end_iteration(self, row: dict[str, Any]) -> None:
+            tick(self._training.timesteps_so_far)
 
     folder = tempfile.mkdtemp(dir=case["scratch"])
     logger.configure(folder, ["log", "csv"])
     settings = ALGORITHMS[case["algorithm"]](env=case["env"], num_timesteps=_ENDLESS, **case["settings"]).resolved()
     env = bench.Monitor(make_task(case["env"]), folder)
-    settings.learn(env, comm=comm, _supervisor=SimpleNamespace(begin=begin, end_iteration=end_iteration))
+    settings.learn(env, comm=comm, _supervisor=Ticker())
 
 
 def peer(case: dict[str, Any]) -> None:

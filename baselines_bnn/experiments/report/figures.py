@@ -13,6 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from matplotlib.transforms import offset_copy
 
 from baselines_bnn.experiments.report.studies import Study, Variant
+from baselines_bnn.experiments.report.tables import metric_of, metric_title
 from baselines_bnn.runs.drawing import BLUE, GREY, ORANGE, fill_colors, panels
 
 _CRITIC_COLORS = {"plain": GREY, "l2": ORANGE, "alpha": BLUE}
@@ -35,7 +36,7 @@ class Picture(NamedTuple):
 def all_figures(studies: Sequence[Study], folder: Path) -> Iterator[Picture]:
     families: dict[str, list[Study]] = defaultdict(list)
     for study in studies:
-        if any(len(run.curve("return")[0]) for v in study.variants for run in (*v.runs, *v.partial)):
+        if any(len(run.curve(_metric_curve(study))[0]) for v in study.variants for run in (*v.runs, *v.partial)):
             families[f"{study.algorithm.upper()}, {study.budget}"].append(study)
     pages = [
         (name + f" ({start // _MOST_PANELS + 1})" * (start > 0), members[start : start + _MOST_PANELS])
@@ -54,7 +55,12 @@ def all_figures(studies: Sequence[Study], folder: Path) -> Iterator[Picture]:
 
     for name, members in pages:
         yield _learning_curves(
-            picture("curves", name, "training return. A dotted line is a single run that no mean includes."), members
+            picture(
+                "curves",
+                name,
+                f"{metric_title(metric_of(members))} over training. A dotted line is a run that no mean includes.",
+            ),
+            members,
         )
     for study in studies:
         if study.algorithm == "ddpg" and _has(study, "eval/Q"):
@@ -72,19 +78,19 @@ def all_figures(studies: Sequence[Study], folder: Path) -> Iterator[Picture]:
 
 
 def _learning_curves(picture: Picture, studies: Sequence[Study]) -> Picture:
-    with panels(picture.path, len(studies)) as axes:
+    with panels(picture.path, len(studies), pdf=True) as axes:
         for axis, (study, lines) in zip(axes, _colored(studies).items(), strict=True):
             for variant, color in lines:
-                _band(axis, variant, "return", color, f"{variant.label} (n = {len(variant.runs)})")
+                _band(axis, variant, _metric_curve(study), color, f"{variant.label} (n = {len(variant.runs)})")
                 for index, run in enumerate(variant.partial):
                     label = None if variant.runs or index else f"{variant.label} (unfinished)"
-                    axis.plot(*run.curve("return"), color=color, linestyle=":", linewidth=1, label=label)
-            _finish(axis, f"{study.algorithm.upper()}, {study.env}", "return")
+                    axis.plot(*run.curve(_metric_curve(study)), color=color, linestyle=":", linewidth=1, label=label)
+            _finish(axis, f"{study.algorithm.upper()}, {study.env}", metric_title(metric_of([study])))
     return picture
 
 
 def _q_estimates(picture: Picture, study: Study) -> Picture:
-    with panels(picture.path, 2, width=4.5) as (levels, bias):
+    with panels(picture.path, 2, width=4.5, pdf=True) as (levels, bias):
         for variant, color in _colored([study])[study]:
             _band(levels, variant, "eval/Q", color, variant.label)
             _band(levels, variant, "eval/discounted_return", color, None, linestyle="--")
@@ -97,20 +103,20 @@ def _q_estimates(picture: Picture, study: Study) -> Picture:
 
 def _settings(picture: Picture, study: Study) -> Picture:
     ablations = study.ablations()
-    with panels(picture.path, len(ablations), columns=2 if len(ablations) == 4 else 3) as axes:
+    with panels(picture.path, len(ablations), columns=2 if len(ablations) == 4 else 3, pdf=True) as axes:
         for axis, (title, variants) in zip(axes, ablations.items(), strict=True):
             centre = study.centre(variants[0].critic)
             colors = fill_colors([BLUE if variant is centre else None for variant in variants])
             for variant, color in zip(variants, colors, strict=True):
-                label = f"{variant.settings.get(title.partition(': ')[2])} (n = {len(variant.runs)})"
-                _band(axis, variant, "return", color, label)
-            _finish(axis, f"{study.algorithm.upper()}, {study.env}, {title}", "return")
+                label = f"{variant.settings.get(title.rpartition(': ')[2])} (n = {len(variant.runs)})"
+                _band(axis, variant, _metric_curve(study), color, label)
+            _finish(axis, f"{study.algorithm.upper()}, {study.env}, {title}", metric_title(metric_of([study])))
     return picture
 
 
 def _diagnostics(picture: Picture, studies: Sequence[Study]) -> Picture:
     lines = _colored(studies)
-    with panels(picture.path, len(studies) * len(_DIAGNOSTICS)) as axes:
+    with panels(picture.path, len(studies) * len(_DIAGNOSTICS), pdf=True) as axes:
         for axis, (study, key) in zip(axes, itertools.product(studies, _DIAGNOSTICS), strict=True):
             for variant, color in lines[study]:
                 _band(axis, variant, key, color, variant.label)
@@ -119,17 +125,21 @@ def _diagnostics(picture: Picture, studies: Sequence[Study]) -> Picture:
     return picture
 
 
+def _metric_curve(study: Study) -> str:
+    return metric_of([study]).replace("eval_return", "eval/return")
+
+
 def _has(study: Study, key: str) -> bool:
     return any(len(run.curve(key)[0]) for variant in study.variants for run in variant.runs)
 
 
 def _shown(study: Study) -> dict[Variant, str | None]:
     """The variants to draw. A critic's centre comes with the colour that it has in every figure."""
-    centres = {critic: study.centre(critic) for critic in _CRITIC_COLORS}
+    centres = {critic: study.centre(critic) for critic in study.critics}
     shown = study.variants
     if len(shown) > _MOST_LINES:
         shown = [v for v in shown if not v.critic or not centres[v.critic] or v is centres[v.critic]]
-    return {v: _CRITIC_COLORS[v.critic] if v.critic and v is centres[v.critic] else None for v in shown}
+    return {v: _CRITIC_COLORS.get(v.critic) if v.critic and v is centres[v.critic] else None for v in shown}
 
 
 def _colored(studies: Sequence[Study]) -> dict[Study, list[tuple[Variant, str]]]:
@@ -165,7 +175,7 @@ def _band(axis: Any, variant: Variant, key: str, color: str, label: str | None, 
 
 
 def _finish(axis: Any, title: str, ylabel: str, legend: bool = True) -> None:
-    axis.set(title=title, xlabel="environment steps", ylabel=ylabel, xlim=(0, None))
+    axis.set(title=textwrap.fill(title, _LEGEND_WIDTH + 8), xlabel="environment steps", ylabel=ylabel, xlim=(0, None))
     axis.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     axis.xaxis.set_major_formatter(EngFormatter(sep=""))
     lines = [line for line in axis.get_lines() if not re.fullmatch(r"_child\d+", line.get_label())]

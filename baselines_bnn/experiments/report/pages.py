@@ -13,7 +13,7 @@ from baselines_bnn.experiments.report.figures import Picture
 from baselines_bnn.experiments.report.tables import Table
 
 _FIGURE_NOTE = "A line is the mean over seeds, and its band one standard error."
-_TEXT_COLUMNS = ("Study", "Critic", "Against", "Best")
+TEXT_COLUMNS = ("Study", "Critic", "Against", "Best")
 _CSS = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 76em; margin: 2em auto; padding: 0 1em; color: #222; }
 table { border-collapse: collapse; display: block; overflow-x: auto; font-variant-numeric: tabular-nums; }
@@ -27,7 +27,7 @@ def write_csv(folder: Path, table: Table) -> None:
     # The byte-order mark makes spreadsheets read α as UTF-8.
     with open(folder / f"{table.name}.csv", "w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(table.rows[0] if table.rows else ())
+        writer.writerow(table.rows[0] if table.rows else table.columns)
         writer.writerows([_csv_cell(value) for value in row.values()] for row in table.rows)
 
 
@@ -36,9 +36,15 @@ def write_markdown(path: Path, tables: Sequence[Table], pictures: Sequence[Pictu
     if notes:
         lines += ["## Notes", "", *(f"- {_markdown(note)}" for note in notes), ""]
     for table in (table for table in tables if table.shown):
-        columns = _columns(table)
-        lines += [f"## {table.title}", "", _markdown(table.caption), "", f"| {' | '.join(columns)} |"]
-        lines.append("|" + "".join("---|" if column in _TEXT_COLUMNS else "--:|" for column in columns))
+        columns = shown_columns(table)
+        lines += [
+            f"## {_markdown(table.title)}",
+            "",
+            _markdown(table.caption),
+            "",
+            f"| {' | '.join(map(_markdown, columns))} |",
+        ]
+        lines.append("|" + "".join("---|" if column in TEXT_COLUMNS else "--:|" for column in columns))
         lines += [*(f"| {' | '.join(_markdown(row[column]) for column in columns)} |" for row in table.shown), ""]
     lines += ["## Figures", "", _FIGURE_NOTE, ""]
     for picture in pictures:
@@ -54,10 +60,10 @@ def write_html(path: Path, tables: Sequence[Table], pictures: Sequence[Picture],
     if notes:
         parts += ["<h2>Notes</h2><ul>", *(f"<li>{escape(note)}</li>" for note in notes), "</ul>"]
     for table in (table for table in tables if table.shown):
-        columns = _columns(table)
-        parts.append(f"<h2>{table.title}</h2><p>{escape(table.caption)}</p><table>")
+        columns = shown_columns(table)
+        parts.append(f"<h2>{escape(table.title)}</h2><p>{escape(table.caption)}</p><table>")
         for tag, row in [("th", {column: column for column in columns}), *(("td", row) for row in table.shown)]:
-            classes = ("" if column in _TEXT_COLUMNS else ' class="number"' for column in columns)
+            classes = ("" if column in TEXT_COLUMNS else ' class="number"' for column in columns)
             cells = (
                 f"<{tag}{kind}>{escape(row[column])}</{tag}>" for column, kind in zip(columns, classes, strict=True)
             )
@@ -73,7 +79,7 @@ def write_html(path: Path, tables: Sequence[Table], pictures: Sequence[Picture],
     path.write_text("\n".join([*parts, "</html>\n"]), encoding="utf-8")
 
 
-def _columns(table: Table) -> list[str]:
+def shown_columns(table: Table) -> list[str]:
     return [column for column in table.shown[0] if any(row[column] for row in table.shown)]
 
 

@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import stdtr
+from scipy.stats import rankdata
 
 _RESAMPLES = 10_000
+_VALUES_AT_A_TIME = 2_000_000
 _Interval = tuple[float, float]
 
 
@@ -32,7 +34,10 @@ def bootstrap(statistic: Callable[[list[np.ndarray]], np.ndarray], samples: Sequ
     if min(map(len, samples)) < 2:
         return math.nan, math.nan
     rng = np.random.default_rng(0)
-    low, high = np.percentile(statistic([rng.choice(s, (_RESAMPLES, len(s))) for s in samples]), [2.5, 97.5])
+    rows = min(max(_VALUES_AT_A_TIME // sum(map(len, samples)), 1), _RESAMPLES)
+    sizes = [min(rows, _RESAMPLES - start) for start in range(0, _RESAMPLES, rows)]
+    estimates = [statistic([rng.choice(s, (size, len(s))) for s in samples]) for size in sizes]
+    low, high = np.percentile(np.concatenate(estimates), [2.5, 97.5])
     return float(low), float(high)
 
 
@@ -49,5 +54,9 @@ def interquartile_mean(tasks: Sequence[np.ndarray]) -> np.ndarray:
 
 def probability_of_improvement(samples: Sequence[np.ndarray]) -> np.ndarray:
     """P(a seed of X beats a seed of Y), ties counting half, averaged over tasks. samples: X, Y, X, Y, … by task."""
-    gaps = (x[..., :, None] - y[..., None, :] for x, y in zip(samples[::2], samples[1::2], strict=True))
-    return np.mean([(np.sign(gap).mean(axis=(-2, -1)) + 1) / 2 for gap in gaps], axis=0)
+    shares = []
+    for x, y in zip(samples[::2], samples[1::2], strict=True):  # Mann and Whitney's U counts the pairs from ranks
+        n, m = x.shape[-1], y.shape[-1]
+        ranks = rankdata(np.concatenate([x, y], axis=-1), axis=-1)[..., :n]
+        shares.append((ranks.sum(axis=-1) - n * (n + 1) / 2) / (n * m))
+    return np.mean(shares, axis=0)

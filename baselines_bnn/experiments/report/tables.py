@@ -11,6 +11,8 @@ from baselines_bnn.experiments.report import stats
 from baselines_bnn.experiments.report.studies import CRITICS, Study, Variant, comparable, describe, shared_settings
 
 _SIGNIFICANCE = 0.05
+_IDENTITY = ("algorithm", "env", "budget", "variant")
+_ESTIMATES = ("iqm", "p_over_plain", "p_over_l2")
 
 
 @dataclass
@@ -20,23 +22,41 @@ class Table:
     caption: str
     rows: list[dict[str, Any]]  # for the CSV file, unrounded
     shown: list[dict[str, str]]  # for people
+    columns: tuple[str, ...] = _IDENTITY  # of the CSV file, if there are no rows to take them from
 
 
 def all_tables(studies: Sequence[Study]) -> list[Table]:
     return [_final_returns(studies), _comparisons(studies), _across_tasks(studies), _best(studies), _runs(studies)]
 
 
+def metric_of(studies: Sequence[Study]) -> str:
+    return next((variant.metric for study in studies for variant in study.variants), "return")
+
+
+def metric_title(metric: str) -> str:
+    noise_free = "noise-free " * metric.startswith("eval")
+    return noise_free + ("return" if metric in ("return", "eval_return") else metric.partition("info/")[2])
+
+
 def _final_returns(studies: Sequence[Study]) -> Table:
+    metric = metric_of(studies)
+    heading = f"Final {metric_title(metric)}"
+    source = "the last evaluation's episodes" if metric.startswith("eval") else "the last 100 training episodes"
+    rivals = "the reference" if any(study.reference for study in studies) else "both the plain and the L2 critic"
     caption = (
-        "Mean of the last 100 training episodes ± standard error over seeds. The noise-free return is that of the last "
-        "ten evaluation episodes. * marks an α-BNN that is above both the plain and the L2 critic by Welch's t-test "
-        "over seeds (two-sided, p < 0.05)."
+        f"Mean of {source} ± standard error over seeds. The noise-free return is that of the last evaluation. * marks "
+        f"a critic that is above {rivals} by Welch's t-test over seeds (two-sided, p < 0.05)."
     )
-    table = Table("table1", "Final return", caption, [], [])
+    runs = [run for study in studies for variant in study.variants for run in variant.runs]
+    infos = sorted({key for run in runs for key in run.final if key.startswith("info/")} - {metric})
+    table = Table("table1", heading, caption, [], [])
     for study in studies:
         for variant in (variant for variant in study.variants if variant.runs):
             returns, star = variant.finals(), _star(study, variant)
-            noise_free = variant.finals("eval_return") if study.algorithm == "ddpg" else np.zeros(0)
+            # Release 1.0.0 evaluated PPO and TRPO too seldom for their last evaluations to stand for the last policy.
+            recent = study.algorithm == "ddpg" or all("eval_episodes" in run.final for run in variant.runs)
+            noise_free = variant.finals("eval_return") if recent else np.zeros(0)
+            entries = {key: values if len(values := variant.finals(key)) else np.full(1, np.nan) for key in infos}
             whole = len(noise_free) == len(returns)
             table.rows.append(
                 {
@@ -48,6 +68,7 @@ def _final_returns(studies: Sequence[Study]) -> Table:
                     "star": star,
                     "noise_free_mean": noise_free.mean() if whole else np.nan,
                     "noise_free_standard_error": stats.standard_error(noise_free) if whole else np.nan,
+                    **{key: values.mean() for key, values in entries.items()},
                 }
             )
             table.shown.append(
@@ -55,17 +76,19 @@ def _final_returns(studies: Sequence[Study]) -> Table:
                     "Study": study.title,
                     "Critic": variant.label,
                     "Seeds": str(len(returns)),
-                    "Final return": _with_error(returns) + " *" * star,
+                    heading: _with_error(returns) + " *" * star,
                     "SD over seeds": _number(stats.deviation(returns)),
-                    "Noise-free": _with_error(noise_free) if whole else "",
+                    "Noise-free": _with_error(noise_free) if whole and metric != "eval_return" else "",
+                    **{key: _with_error(values) for key, values in entries.items()},
                 }
             )
     return table
 
 
 def _star(study: Study, variant: Variant) -> bool:
-    rivals, returns = study.rivals(variant), variant.finals()
-    return {rival.critic for rival in rivals} == {"plain", "l2"} and all(
+    rivals = [rival for rival in study.rivals(variant) if study.reference or rival.critic in ("plain", "l2")]
+    returns, complete = variant.finals(), rivals if study.reference else len({r.critic for r in rivals}) == 2
+    return bool(complete) and all(
         returns.mean() > rival.finals().mean() and stats.welch_p(returns, rival.finals()) < _SIGNIFICANCE
         for rival in rivals
     )
@@ -73,13 +96,21 @@ def _star(study: Study, variant: Variant) -> bool:
 
 def _comparisons(studies: Sequence[Study]) -> Table:
     caption = (
-        "Difference in final return, with a 95% percentile bootstrap interval and Welch's two-sided p, over seeds. "
+        f"Difference in final {metric_title(metric_of(studies))}, with a 95% percentile bootstrap interval and Welch's "
+        "two-sided p, over seeds. "
         "With few seeds the interval is too narrow. No p is corrected for the number of comparisons."
     )
-    table = Table("comparisons", "Comparisons", caption, [], [])
+    table = Table(
+        "comparisons",
+        "Comparisons",
+        caption,
+        [],
+        [],
+        (*_IDENTITY, "against", "difference", "interval_low", "interval_high", "p"),
+    )
     for study in studies:
         for variant in (variant for variant in study.variants if variant.runs):
-            centre = study.centre(variant.critic) if variant.critic else None
+            centre = study.centre(variant.critic) if variant.critic and not study.reference else None
             for other in [*study.rivals(variant), *([centre] if centre and centre is not variant else [])]:
                 if not comparable(variant, other):
                     continue
@@ -99,23 +130,38 @@ def _across_tasks(studies: Sequence[Study]) -> Table:
         "the best. IQM is the mean of their middle half; P is the probability that a seed beats a seed of that critic "
         "on a random task. Intervals are 95%, from resampling seeds within tasks."
     )
-    table = Table("across_tasks", "Across tasks", caption, [], [])
+    columns = (
+        "algorithm",
+        "budget",
+        "variant",
+        "tasks",
+        *(n + end for n in _ESTIMATES for end in ("", "_low", "_high")),
+    )
+    table = Table("across_tasks", "Across tasks", caption, [], [], columns)
+    opponents = ["reference"] if any(study.reference for study in studies) else ["plain", "l2"]
     blocks: dict[tuple[str, str], list[Study]] = defaultdict(list)
     for study in studies:
-        if any(study.of(critic) for critic in CRITICS):
+        if any(study.of(critic) for critic in study.critics):
             blocks[study.algorithm, study.budget].append(study)
     for (algorithm, budget), tasks in blocks.items():
         for variants in shared_settings(tasks) if len(tasks) > 1 else []:
             found = list(zip(tasks, variants, strict=True))
             flags = {name: value for variant in variants for name, value in variant.changes.items()}
-            label = describe(str(variants[0].critic), flags)
+            label = describe(str(variants[0].critic), flags, tasks[0].labels)
             row: dict[str, Any] = {"algorithm": algorithm, "budget": budget, "variant": label, "tasks": len(tasks)}
             shown = {"Study": f"{algorithm.upper()}, {len(tasks)} tasks, {budget}", "Critic": label}
             estimates = {"IQM": (stats.interquartile_mean, [_scores(task, variant) for task, variant in found])}
-            for critic in ("plain", "l2"):
-                pairs = [[(v, rival) for rival in task.rivals(v) if rival.critic == critic] for task, v in found]
+            for critic in opponents:
+                pairs = [
+                    [
+                        (v, r)
+                        for r in task.rivals(v)
+                        if (r is task.reference if critic == "reference" else r.critic == critic)
+                    ]
+                    for task, v in found
+                ]
                 samples = [side.finals() for pair in pairs for side in pair[0]] if all(pairs) else []
-                estimates[f"P over {CRITICS[critic]}"] = (stats.probability_of_improvement, samples)  # type: ignore[assignment]
+                estimates[f"P over {CRITICS.get(critic, critic)}"] = (stats.probability_of_improvement, samples)  # type: ignore[assignment]
             for title, (statistic, samples) in estimates.items():
                 figures = (
                     (float(statistic(samples)), *stats.bootstrap(statistic, samples)) if samples else (np.nan,) * 3
@@ -129,20 +175,23 @@ def _across_tasks(studies: Sequence[Study]) -> Table:
 
 
 def _scores(study: Study, variant: Variant) -> np.ndarray:
-    everything = np.concatenate([other.finals() for other in study.variants])
-    return (variant.finals() - everything.min()) / (np.ptp(everything) or 1.0)
+    worst, best = study.extremes
+    return (variant.finals() - worst) / (best - worst or 1.0)
 
 
 def _best(studies: Sequence[Study]) -> Table:
     caption = (
         "The highest mean among a critic's settings. It was chosen on these same seeds, so it flatters that setting."
     )
-    table = Table("best_settings", "Best setting of each grid", caption, [], [])
+    table = Table("best_settings", "Best setting of each grid", caption, [], [], (*_IDENTITY, "settings_tried", "mean"))
     for study in studies:
-        for family in (family for critic in CRITICS if len(family := study.of(critic)) > 1):
+        for family in (family for critic in study.critics if len(family := study.of(critic)) > 1):
             best = max(family, key=lambda variant: variant.finals().mean())
             table.rows.append({**_identity(study, best), "settings_tried": len(family), "mean": best.finals().mean()})
-            figures = {"Final return": _with_error(best.finals()), "Settings tried": str(len(family))}
+            figures = {
+                f"Final {metric_title(best.metric)}": _with_error(best.finals()),
+                "Settings tried": str(len(family)),
+            }
             table.shown.append({"Study": study.title, "Best": best.label, **figures})
     return table
 

@@ -8,12 +8,12 @@ import gymnasium
 import mujoco
 import numpy as np
 
+from baselines_bnn.agents.episodes import play_episode
 from baselines_bnn.envs.runners import EnvRunner
 from baselines_bnn.envs.tasks import make_task
 from baselines_bnn.experiments.report.stats import probability_of_improvement
 from baselines_bnn.runs.folder import read_metadata
 from baselines_bnn.runs.loading import load
-from baselines_bnn.training.evaluation import play_episode
 
 _EPISODES = 20
 _SCORES = ("Spread", "Distance", "Value")

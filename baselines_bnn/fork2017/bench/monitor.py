@@ -1,7 +1,8 @@
 """The fork's monitor.json, and its dict of results."""
 
 import json
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
 import gymnasium
 
@@ -11,6 +12,16 @@ from baselines_bnn.bench.monitor import LoadMonitorResultsError, get_monitor_fil
 __all__ = ["LoadMonitorResultsError", "Monitor", "get_monitor_files", "load_results"]
 
 
+class _JsonWriter:
+    def __init__(self, path: Path, header: dict[str, Any]) -> None:
+        self._file = open(path, "w", encoding="utf-8")  # noqa: SIM115
+        self.close = self._file.close
+        self.write_row(header)
+
+    def write_row(self, row: dict[str, Any]) -> None:
+        print(json.dumps(row), file=self._file, flush=True)
+
+
 class Monitor(current.Monitor):
     EXT = "monitor.json"
 
@@ -18,12 +29,13 @@ class Monitor(current.Monitor):
         super().__init__(env, filename, allow_early_resets)
         self.current_metadata: dict[str, Any] = {}
 
-    def _write_header(self, file: IO[str]) -> None:
+    def _make_writer(self, filename: Any) -> Any:
         env_id = self.spec.id if self.spec else "Unknown"
-        print(json.dumps({"t_start": self.tstart, "gym_version": gymnasium.__version__, "env_id": env_id}), file=file)
+        header = {"t_start": self.tstart, "gym_version": gymnasium.__version__, "env_id": env_id}
+        return _JsonWriter(current.monitor_path(filename, self.EXT), header)
 
-    def _write_episode(self, file: IO[str], episode: dict[str, Any]) -> None:
-        print(json.dumps(episode | {"r": self.episode_rewards[-1]} | self.current_metadata), file=file)
+    def _row(self, episode: dict[str, Any]) -> dict[str, Any]:
+        return episode | {"r": self.episode_rewards[-1]} | self.current_metadata
 
 
 def load_results(dir: str, raw_episodes: bool = False) -> Any:

@@ -6,12 +6,14 @@ from contextlib import ExitStack
 from typing import Any
 
 from baselines_bnn.base import mpi
+from baselines_bnn.base.fields import check_arguments
 from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.base.ranges import check_ranges
+from baselines_bnn.base.messages import notice
 from baselines_bnn.cli.failures import run_script
 from baselines_bnn.cli.flags import whole_number
 from baselines_bnn.common.misc_util import boolean_flag, set_global_seeds
 from baselines_bnn.ddpg import noise
+from baselines_bnn.ddpg.defaults import Settings
 from baselines_bnn.ddpg.memory import Memory
 from baselines_bnn.envs import video
 from baselines_bnn.fork2017 import logger, scripts
@@ -33,7 +35,7 @@ def run(
     num_timesteps: int | None = None,
     **kwargs: Any,
 ) -> Any:
-    check_ranges({"seed": seed, "num_timesteps": num_timesteps, **kwargs})
+    check_arguments(Settings, {"seed": seed, "num_timesteps": num_timesteps, **kwargs})
     if num_timesteps:
         epoch = kwargs["nb_epoch_cycles"] * kwargs["nb_rollout_steps"] * mpi.world().size
         kwargs["nb_epochs"] = math.ceil(num_timesteps / epoch)
@@ -102,7 +104,7 @@ def parse_args() -> dict[str, Any]:
         if args[name] is None:
             args[name] = default
         else:
-            scripts.notice(f"--{name.replace('_', '-')} has no effect, as in 2017.")
+            notice(f"--{name.replace('_', '-')} has no effect, as in 2017.")
     return args
 
 

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from baselines_bnn.base.ranges import check_ranges
+from baselines_bnn.base.fields import SEED, check
+from baselines_bnn.base.messages import notice
 from baselines_bnn.cli.flags import whole_number
 from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.fork2017 import logger
-from baselines_bnn.fork2017.scripts import monitored, notice, save
+from baselines_bnn.fork2017.scripts import monitored, save
 
 
 def train_on_policy(
@@ -29,7 +30,7 @@ def train_on_policy(
     sample_dropout: bool,
 ) -> Any:
     """`learn(env, policy_func, stepsize, ...)` holds the algorithm's fixed settings."""
-    check_ranges({"seed": seed})
+    check("seed", seed, SEED)
     with monitored(env_id, "monitor.json", seed) as env:
         from baselines_bnn.fork2017.ppo1.mlp_policy import MlpPolicy
 

@@ -1,0 +1,170 @@
+"""The task that an agent was trained on, in a form that is saved with it and can make the task again."""
+
+import ast
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import cloudpickle
+import gymnasium
+import numpy as np
+from gymnasium import wrappers
+
+from baselines_bnn.base import literals
+from baselines_bnn.base.errors import BaselinesError, UsageError
+from baselines_bnn.base.imports import import_callable
+from baselines_bnn.base.messages import notice
+from baselines_bnn.envs.names import OBJECT, task_label, task_name
+from baselines_bnn.envs.protocols import EitherWrapper
+from baselines_bnn.envs.tasks import make_with
+from baselines_bnn.envs.wrapping import Wrapping, chains
+
+_NEUTRAL = (
+    EitherWrapper,
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+    wrappers.TimeLimit,
+)
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str | None = None
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: tuple[str, ...] = ()
+    factory: Callable[..., Any] | None = None  # in the place of the registered task
+    code: np.ndarray | None = None  # the factory, pickled
+    lost: str | None = None  # why it cannot be made again
+
+    @property
+    def label(self) -> str:
+        return task_label(self.id or "an unregistered task", self.kwargs, self.wrappers)
+
+    def make(self, render_mode: str | None = None) -> Any:
+        """This runs `foreign_code`."""
+        if not self.factory and self.code is None and (self.lost or not self.id):
+            cause = self.lost or "it is not a registered task"
+            raise UsageError(f"The task cannot be made again, because {cause}: name one with --env, or pass one.")
+        factory = self.factory or (None if self.code is None else cloudpickle.loads(self.code.tobytes()))
+        try:
+            drawing = {"render_mode": render_mode} if render_mode else {}
+            env = factory(**deepcopy(self.kwargs)) if factory else make_with(str(self.id), self.kwargs | drawing)
+        except Exception as error:
+            if isinstance(error, BaselinesError) or not self.kwargs:
+                raise
+            cause = str(error).partition(" was raised from the environment creator")[0]
+            raise UsageError(f"{self.label} cannot be made: {type(error).__name__}: {cause}") from error
+        require_environment(env, "The task's factory")
+        if factory and render_mode and isinstance(getattr(env, "unwrapped", None), gymnasium.Env):
+            env.unwrapped.render_mode = render_mode
+        for wrapper in self.wrappers:
+            env = wrap(env, wrapper)
+        return env
+
+    def named(self, name: str) -> "Task":
+        """The task that a user means by `name`: if it is this one, then with its arguments and wrappers."""
+        if self.id is None or task_name(name) != task_name(self.id):
+            return Task(name)
+        if self.code is not None or self.lost:
+            notice(f"The agent was trained on a task made in Python, which may differ from {name} as it is made now.")
+        return Task(name, {} if self.code is not None else self.kwargs, self.wrappers)
+
+    def foreign_code(self, named: bool = False) -> list[str]:
+        """What making it would run, besides Gymnasium's own code. named: the user has typed its id."""
+        if named:
+            own = []
+        elif self.code is not None:
+            own = ["a saved function that makes the task"]
+        else:
+            own = (
+                [f"the module of {self.id}"]
+                if ":" in (self.id or "") and not (self.lost or OBJECT in str(self.id))
+                else []
+            )
+        return own + [wrapper for wrapper in self.wrappers if not _is_gymnasiums(wrapper)]
+
+    def describe(self) -> dict[str, Any]:
+        changes = {"env_kwargs": literals.to_json(self.kwargs), "env_wrappers": list(self.wrappers)}
+        return {"env_id": self.id, **changes, "env_fn": self.code, "env_lost": self.lost}
+
+    @staticmethod
+    def rebuild(saved: dict[str, Any]) -> "Task":
+        changes = literals.from_json(saved.get("env_kwargs", {})), tuple(saved.get("env_wrappers", ()))
+        return Task(saved["env_id"], *changes, code=saved["env_fn"], lost=saved.get("env_lost"))
+
+
+def pickled(factory: Callable[..., Any]) -> np.ndarray:
+    return np.frombuffer(cloudpickle.dumps(factory), np.uint8)
+
+
+def require_environment(env: Any, source: str) -> None:
+    if not all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")):
+        raise UsageError(f"{source} gave a {type(env).__name__}, not an environment with reset, step and spaces.")
+
+
+def wrap(env: Any, wrapper: str | Callable[[Any], Any]) -> Any:
+    """wrapper: a function of the environment, module:Name, or module:Name(key=literal, …)."""
+    function, args, kwargs = (wrapper, [], {}) if callable(wrapper) else _parse_wrapper(wrapper)
+    try:
+        wrapped = (import_callable(function, "wrapper") if isinstance(function, str) else function)(
+            env, *args, **kwargs
+        )
+    except BaselinesError:
+        raise
+    except Exception as error:
+        raise UsageError(f"The wrapper {wrapper} cannot wrap this task: {type(error).__name__}: {error}") from error
+    require_environment(wrapped, f"The wrapper {wrapper}")
+    return wrapped
+
+
+def task_of(env: Any) -> Task:
+    """As much as can be seen of a finished environment. A change to its attributes cannot."""
+    task = chains(env)[0][-1]
+    spec = getattr(task, "spec", None)
+    if not (spec and getattr(spec, "id", None) in gymnasium.registry):
+        return Task(getattr(spec, "id", None), lost="it is not a registered task")
+    if hasattr(task, "num_envs"):
+        return Task(spec.id, lost="its copies could not be looked into")
+    stock = gymnasium.registry[spec.id]
+    changed = {key: value for key, value in spec.kwargs.items() if repr(value) != repr(stock.kwargs.get(key, ...))}
+    changed.pop("render_mode", None)
+    limit = Wrapping(env).time_limit()
+    if limit != stock.max_episode_steps:
+        changed["max_episode_steps"] = limit or -1  # -1 is Gymnasium's word for no limit
+    others = changing_wrappers(env)
+    try:
+        kwargs = literals.keywords("env_kwargs", changed)
+    except UsageError:
+        return Task(spec.id, lost=f"its arguments {', '.join(changed)} cannot all be saved")
+    return Task(spec.id, kwargs, lost=f"it was wrapped in {', '.join(others)}" if others else None)
+
+
+def changing_wrappers(env: Any) -> list[str]:
+    """The names of the wrappers that may change observations, actions or raw returns."""
+    return [
+        type(layer).__name__
+        for layer in chains(env)[0][-2::-1]
+        if not (isinstance(layer, _NEUTRAL) or "envs" in vars(layer) or vars(layer).get("ob_rms", True) is None)
+    ]
+
+
+def _parse_wrapper(text: str) -> tuple[str, list[Any], dict[str, Any]]:
+    reference, bracket, rest = text.partition("(")
+    try:
+        call: Any = ast.parse(f"f({rest}" if bracket else "f()", mode="eval").body
+        if not isinstance(call.func, ast.Name):
+            raise ValueError(text)
+        kwargs = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+        return reference.strip(), [ast.literal_eval(value) for value in call.args], kwargs
+    except (SyntaxError, ValueError, TypeError, AttributeError):
+        raise UsageError(f"A wrapper's arguments must be literals, as in module:Name(size=4), unlike {text}.") from None
+
+
+def _is_gymnasiums(wrapper: str) -> bool:
+    """Decided without importing anything. RecordVideo is left out, since it writes wherever its argument says."""
+    module, _, name = _parse_wrapper(wrapper)[0].partition(":")
+    own = vars(wrappers).get(name) if name != "RecordVideo" else None
+    is_wrapper = isinstance(own, type) and issubclass(own, gymnasium.Wrapper)
+    return is_wrapper and module in ("gymnasium.wrappers", own.__module__)

@@ -1,0 +1,17 @@
+"""Telling tasks apart by name. Importing this needs no Gymnasium."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+OBJECT = " (object"  # in a run's `env`, after the name of a task that was handed to `train` as Python code
+
+
+def task_name(env_id: str) -> str:
+    """The id without module or version, in lower case: what makes two runs the same task."""
+    return env_id.partition(OBJECT)[0].rpartition(":")[2].lower().rsplit("-v", 1)[0]
+
+
+def task_label(env_id: str, kwargs: Mapping[str, Any] | None, wrappers: Sequence[str] | None) -> str:
+    """The task with all that was changed in it, for people."""
+    parts = [*(f"{key}={value!r}" for key, value in (kwargs or {}).items()), *(wrappers or ())]
+    return f"{env_id} ({', '.join(parts)})" if parts else env_id

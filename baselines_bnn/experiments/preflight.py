@@ -1,0 +1,50 @@
+"""What can be known of a sweep's runs before they start: whether they must fail, and how many fit side by side."""
+
+from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from baselines_bnn.base.capacity import memory_limit, require_memory, usable_cores
+from baselines_bnn.base.errors import BaselinesError, UsageError
+from baselines_bnn.bnn.option import CriticChoice
+from baselines_bnn.experiments.grid import Job
+from baselines_bnn.runs.options import RunOptions
+
+
+def require_runnable(jobs: Sequence[Job]) -> None:
+    for job, outcome in _checked(jobs):
+        if isinstance(outcome, Exception):
+            raise UsageError(f"{job.name} would fail: {outcome}")
+
+
+def jobs_at_a_time(jobs: Sequence[Job]) -> int:
+    """As many as the cores and the memory allow. A run that must fail is left to say so itself."""
+    largest = max((outcome for _, outcome in _checked(jobs) if not isinstance(outcome, Exception)), default=1)
+    return max(min(usable_cores() // max((job.ranks for job in jobs), default=1), int(memory_limit() // largest)), 1)
+
+
+def _checked(jobs: Sequence[Job]) -> Iterator[tuple[Job, Any]]:
+    """Each with the bytes that it needs, or with its error."""
+    from baselines_bnn.envs.description import Task
+    from baselines_bnn.runs.run import check_load_path, check_run
+
+    spaces: dict[str, Any] = {}
+    for job in jobs:
+        settings = job.settings
+        task = Task(settings.env, settings.env_kwargs or {}, tuple(settings.env_wrapper or ()))
+        try:
+            if task.label not in spaces:
+                env = task.make()
+                spaces[task.label] = SimpleNamespace(
+                    observation_space=env.observation_space, action_space=env.action_space
+                )
+                env.close()
+            needs = {cause: job.ranks * size for cause, size in check_run(settings, spaces[task.label]).items()}
+            require_memory(needs)
+            if settings.load_path:
+                check_load_path(settings.load_path, settings.env, RunOptions())
+            if ":" in settings.critic:
+                CriticChoice(settings.critic).find_builder()
+            yield job, sum(needs.values())
+        except Exception as error:
+            yield job, error if isinstance(error, BaselinesError) else UsageError(f"{type(error).__name__}: {error}")

@@ -1,0 +1,38 @@
+"""For each declared setting a value that is not its default, and what else it needs to have an effect."""
+
+from support import DATA
+
+from baselines_bnn.base.fields import Range, declared, kind_of
+from baselines_bnn.runs.algorithms import ALGORITHMS
+
+_VALUES = {
+    "env": "tasks:Counter-v0", "env_kwargs": {"max_episode_steps": 7}, "env_wrapper": ["tasks:Doubled"],
+    "log_info": ["is_success"], "critic": "ensemble", "actor_widths": [6, 5], "critic_widths": [7, 4],
+    "noise_type": "ou_0.3", "action_layer": 0, "eval_interval": 2, "risk": -1e-2, "num_timesteps": 256, "num_layers": 3,
+    "timesteps_per_actorbatch": 96, "timesteps_per_batch": 96, "clip_param": 1e-4, "clip_norm": 1e-3,
+    "memory_limit": 20,
+}  # fmt: skip
+_NEEDS = {
+    "popart": {"normalize_returns": True},
+    "target_pessimism": {"target_q": "lower"},
+    "anneal_clip": {"clip_param": 1e-3},
+}
+
+
+def other_values(algorithm):
+    """Setting -> its value and those that it needs."""
+    cls, found = ALGORITHMS[algorithm], {}
+    usual = cls(env="tasks:Target-v0").resolved()
+    for name, field in declared(cls).items():
+        kind, allowed, default = kind_of(field), field.metadata["allowed"], getattr(usual, name)
+        if name in _VALUES or name == "load_path":
+            value = _VALUES.get(name, str(DATA / "format1" / algorithm))
+        elif kind is bool:
+            value = not default
+        elif isinstance(allowed, Range):
+            value = 3 if kind is int else 0.3
+        else:
+            value = next(choice for choice in allowed if choice != default)
+        assert value != default, name
+        found[name] = {**_NEEDS.get(name, {}), name: value}
+    return found
