@@ -99,7 +99,7 @@ def common_arg_parser() -> argparse.ArgumentParser:
         ("num_timesteps", float, 1e6, "environment steps over all ranks"),
         ("network", str, None, "a registered network's name"),
         ("gamestate", str, None, "not ported"),
-        ("num_env", int, None, "copies of the environment per rank (DDPG only)"),
+        ("num_env", int, None, "copies of the environment per rank"),
         ("reward_scale", float, 1.0, "factor on rewards; the logs keep raw returns"),
         ("save_path", str, None, "file for the trained model"),
         ("save_video_interval", int, 0, "record a video every this many steps; 0 never"),

@@ -107,3 +107,19 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     metadata = json.loads((run / "metadata.json").read_text())
     assert metadata["commit"] is None and metadata["finished"] and metadata["settings"]["mc_samples"] == 25
     assert {"EpRewMean", "loss_kl", "ev_tdlam_before", "value_std"} <= set(progress(run))
+
+    # docs/your-task.md, with one seed and one update
+    project = shutil.copytree(ROOT / "docs" / "examples", tmp_path / "project")
+    succeed([sys.executable, "compare.py", 1, 1024], cwd=project, PYTHONPATH=str(site))
+    labels = ["--reference", "ensemble", "--label", "quantiles:Quantiles", "Quantiles"]
+    assert main("report", [str(project / "logs"), *labels, f"--out={project}/report"]) == 0
+    rows = (project / "report" / "table1.tex").read_text().splitlines()[5:-2]
+    assert [row.split(" & ")[1].partition(",")[0] for row in rows] == [r"$\alpha$-{}BNN", "ensemble", "Quantiles"]
+
+
+@pytest.mark.parametrize(
+    "page, example",
+    [("your-task", "reach.py"), ("your-task", "compare.py"), ("critics", "quantiles.py"), ("running", "slurm.sh")],
+)
+def test_the_docs_show_their_examples_as_they_are(page, example):
+    assert (ROOT / "docs" / "examples" / example).read_text() in (ROOT / "docs" / f"{page}.md").read_text()
