@@ -13,6 +13,7 @@ _VALUES = {
     "memory_limit": 20,
 }  # fmt: skip
 _NEEDS = {
+    "prior_scale": {"mask_refresh": "never"},
     "popart": {"normalize_returns": True},
     "target_pessimism": {"target_q": "lower"},
     "anneal_clip": {"clip_param": 1e-3},

@@ -1,5 +1,7 @@
 """What every trained agent offers: predict, posterior, save and export."""
 
+import math
+import operator
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -29,6 +31,7 @@ from baselines_bnn.envs.spaces import (
     same_but_for_dtype,
 )
 from baselines_bnn.envs.wrapping import Statistics, read_statistics, write_statistics
+from baselines_bnn.nn.changes import announced_trace
 from baselines_bnn.nn.normalizer import Normalizer
 from baselines_bnn.nn.numpy_network import NumpyNetwork
 
@@ -59,6 +62,8 @@ class Agent:
         self.masks_settled = False  # loaded or trained with, so that training must not replace them
         self.env_normalizers: dict[str, Any] = {}  # those of the environment's wrappers, which are saved with the agent
         self._env_statistics: Statistics = {}
+        self._limits: dict[float, float] = {}  # of the spread, by quantile
+        self._limits_basis: tuple[Any, ...] = (-1, None, None)
         self.ob_rms = normalizer(shape=(self._observations.size,)) if normalizer else None
         self.ob_clip = [float(bound) for bound in observation_range]
         self.decode_action = action_decoder(self.action_space)
@@ -94,7 +99,13 @@ class Agent:
             raise UsageError("This agent's critic has a single pass, so it has no spread.")
         if not len(self._familiar):
             raise UsageError("This agent has not been trained, so no state is familiar to it.")
-        return float(np.quantile(self.flat_posterior(self._familiar).std, quantile))
+        self.value_function.notice_changes()
+        basis = self.value_function.version, self._familiar, self.ob_rms and self.ob_rms.mean
+        if any(map(operator.is_not, basis[1:], self._limits_basis[1:])) or basis[0] != self._limits_basis[0]:
+            self._limits_basis, self._limits = basis, {}
+        if quantile not in self._limits:
+            self._limits[quantile] = float(np.quantile(self.flat_posterior(self._familiar).std, quantile))
+        return self._limits[quantile]
 
     def unfamiliar(self, obs: Any, quantile: float = 0.99) -> np.ndarray:
         """[B] booleans: whether the spread exceeds `spread_limit(quantile)`."""
@@ -116,7 +127,10 @@ class Agent:
             for key, value in mine["architecture"].items():
                 if _without_code(saved["architecture"][key]) != _without_code(value):
                     raise SavedFileError(f"{path} has {key} = {saved['architecture'][key]}, and this agent {value}.")
-            theirs, ours = (_critic_shape(one.get("critic")) for one in (saved, mine))
+            theirs, ours = (
+                _critic_shape(saved.get("critic"), saved["alpha_bnn"]),
+                _critic_shape(mine["critic"], mine["alpha_bnn"]),
+            )
             if theirs != ours:
                 raise SavedFileError(f"{path} has {theirs}, and this agent {ours}.")
             self.restore(saved, with_masks=_mask_shape(saved["alpha_bnn"]) == _mask_shape(mine["alpha_bnn"]))
@@ -139,7 +153,8 @@ class Agent:
             return value.scale.denormalize(outputs) / self.reward_scale
 
         spaces = self.observation_space, self.action_space
-        export(path, *spaces, lambda flat: self._action_graph(normalized(flat))[0], passes)
+        with announced_trace():
+            export(path, *spaces, lambda flat: self._action_graph(normalized(flat))[0], passes)
 
     def save_with_notes(self, path: PathLike, env_fn: Any = None, **notes: Any) -> None:
         task = self.task if env_fn is None else Task(self.env_id, code=pickled(env_fn))
@@ -185,7 +200,7 @@ class Agent:
 
     def _flatten(self, obs: Any) -> np.ndarray:
         flat = self._observations.flatten(obs)
-        if not np.isfinite(flat).all():
+        if not (math.isfinite(np.vdot(flat, flat)) or np.isfinite(flat).all()):
             raise UsageError("The observation holds NaN or infinity.")
         return flat
 
@@ -195,7 +210,7 @@ class Agent:
         if self.ob_rms is not None:
             x -= self.ob_rms.mean
             x /= self.ob_rms.std
-            x.clip(*self.ob_clip, out=x)
+            np.minimum(np.maximum(x, self.ob_clip[0], out=x), self.ob_clip[1], out=x)
         return x
 
     def remember(self, flat: np.ndarray) -> None:
@@ -203,12 +218,15 @@ class Agent:
         sample = flat[::_FAMILIAR_STRIDE].astype(np.float32)
         self._familiar = np.concatenate([self._familiar, sample])[-_FAMILIAR_ROWS:]
 
-    def flat_posterior(self, flat: np.ndarray, action: Any = None) -> Posterior:
-        passes, noise = (
-            self.value_function.passes(self.normalize(flat), self._critic_action(flat, action)),
-            self.value_function.noise_std,
+    def flat_passes(self, flat: np.ndarray, action: Any = None) -> np.ndarray:
+        """[K, B] in units of return, from flat observations [B, n]."""
+        return (
+            self.value_function.few_passes(self.normalize(flat), self._critic_action(flat, action)) / self.reward_scale
         )
-        return Posterior(passes / self.reward_scale, noise and noise / self.reward_scale)
+
+    def flat_posterior(self, flat: np.ndarray, action: Any = None) -> Posterior:
+        noise = self.value_function.noise_std
+        return Posterior(self.flat_passes(flat, action), noise and noise / self.reward_scale)
 
     def get_state(self) -> dict[str, Any]:
         """What all ranks share."""
@@ -252,12 +270,19 @@ class Agent:
         raise NotImplementedError
 
 
-def _critic_shape(choice: dict[str, Any] | None) -> str:
-    return f"the critic {choice['builder']} with K = {choice['mc_samples']}" if choice else "one critic network"
+def _critic_shape(choice: dict[str, Any] | None, alpha_bnn: dict[str, Any] | None) -> str:
+    """What must be the same for one critic's weights to serve another."""
+    option = choice or alpha_bnn or {}
+    prior = option.get("prior_scale") and option.get("mask_refresh", "never") == "never"
+    return (
+        (f"the critic {choice['builder']}" if choice else "one critic network")
+        + (f" with K = {option['mc_samples']}" if choice or prior else "")
+        + (f" and prior_scale = {option['prior_scale']}" if prior else "")
+    )
 
 
 def _mask_shape(option: dict[str, Any] | None) -> Any:
-    return option and (option["keep_prob"], option["mc_samples"])
+    return option and (option["keep_prob"], option["mc_samples"], option.get("dropout_layers", "all"))
 
 
 def _without_code(value: Any) -> Any:

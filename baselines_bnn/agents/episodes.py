@@ -59,6 +59,15 @@ def play_episode(
     return Episode(*columns, runner.ob, total, not terminal, dict(runner.info or {}))
 
 
+def discounted_sums(x: np.ndarray, gamma: float) -> np.ndarray:
+    """y[t] = x[t] + γ · x[t + 1] + γ² · x[t + 2] + …, along the first axis, in log T sweeps."""
+    sums, span = np.array(x, np.result_type(np.asarray(x), float)), 1
+    while span < len(sums):
+        sums[:-span] += gamma**span * sums[span:]
+        span *= 2
+    return sums
+
+
 def info_values(info: dict[str, Any], keys: Sequence[str]) -> dict[str, float]:
     """Those of `keys` that an episode's last `info` has, as numbers."""
     values = {key: np.asarray(info[key]) for key in keys if info.get(key) is not None}

@@ -9,11 +9,14 @@ import tensorflow as tf
 from baselines_bnn.base import mpi
 from baselines_bnn.bnn.critic import Critic
 from baselines_bnn.bnn.masks import Masks
+from baselines_bnn.bnn.numpy_passes import NumpyPasses, dense_layers
 from baselines_bnn.bnn.posterior import Posterior, noise_from_moments
+from baselines_bnn.nn.changes import Variable, Watcher
 from baselines_bnn.nn.compiled import Compiled, xla
 from baselines_bnn.nn.normalizer import MIN_VARIANCE
 
 _BLOCK = 128  # Rows per XLA call. One size means one compilation, and memory that does not grow with the batch.
+_FEW = 16  # rows; up to here a call to TensorFlow costs more than their passes
 _NO_SCALE = np.array([0.0, 1e-2, 1e-2])  # sum, sum of squares, count: mean 0, deviation 1
 _RESIDUAL_MEMORY = 0.7  # the weight of the batches before the latest in the noise estimate
 
@@ -22,7 +25,7 @@ class ReturnScale:
     """RunningMeanStd for returns, kept in TensorFlow because DDPG updates it inside its compiled loop."""
 
     def __init__(self) -> None:
-        self.totals = tf.Variable(_NO_SCALE)
+        self.totals = Variable(_NO_SCALE)
 
     def moments(self) -> tuple[tf.Tensor, tf.Tensor]:
         total, squares, count = tf.unstack(self.totals)
@@ -51,6 +54,8 @@ class ReturnScale:
         if not np.array_equal(self.totals.numpy(), _NO_SCALE):
             for critic in critics:
                 critic.rescale(*self.moments(), tf.constant(0.0), tf.constant(1.0))
+            if prior := critics[0].prior:  # they share it
+                prior.variables["mix"].assign(prior.variables["mix"] * self.moments()[1])
             self.totals.assign(_NO_SCALE)
 
 
@@ -62,9 +67,17 @@ class ValueFunction:
         self.scale = ReturnScale()
         self.masks = critic.draw_masks(np.random.default_rng(np.random.randint(2**31)))
         self._residuals: list[float] | None = None  # running means of the squared error and of the passes' variance
-        self._passes_by_block = Compiled(self._blocks, jit_compile=False, any_length=True)
+        self._passes_by_block = Compiled(self._blocks, jit_compile=False, any_length=True, writes=False)
         self.add_to_scale = Compiled(lambda totals: self.scale.update(totals, preserve=[critic]), jit_compile=False)
-        self.to_outputs = Compiled(self.scale.normalize, jit_compile=False)
+        self.to_outputs = Compiled(self.scale.normalize, jit_compile=False, writes=False)
+        self._variables = [
+            *critic.network.variables.values(),
+            *(critic.prior.variables.values() if critic.prior else ()),
+        ]
+        self._read = Compiled(self._values, jit_compile=False, writes=False)
+        self._watcher = Watcher([*self._variables, self.scale.totals])
+        self._has_numpy_form, self._copied_masks = bool(dense_layers(critic)), self.masks
+        self.version = 0  # of the weights and masks, as of the last `notice_changes`
 
     @property
     def refresh(self) -> str:
@@ -83,6 +96,26 @@ class ValueFunction:
         padded.reshape(-1, rows.shape[1])[: len(rows)] = rows
         blocks = self._passes_by_block(padded, self.masks).numpy()  # [blocks, K, _BLOCK]
         return np.concatenate(blocks, axis=1)[:, : len(rows)]
+
+    def few_passes(self, obs: np.ndarray, action: np.ndarray | None = None) -> np.ndarray:
+        """`passes`, but for a few rows in NumPy, where the critic has that form."""
+        if not (self._has_numpy_form and 0 < len(obs) <= _FEW):
+            return self.passes(obs, action)
+        self.notice_changes()
+        return self._numpy(obs, None if action is None else action.astype(np.float32)) * self._std + self._mean
+
+    def notice_changes(self) -> None:
+        if self._watcher.is_stale() or self.masks is not self._copied_masks:
+            self._mean, self._std, *values = (value.numpy() for value in self._read())
+            if self._has_numpy_form:
+                self._numpy = NumpyPasses(
+                    self.critic, self.masks, dict(zip(map(id, self._variables), values, strict=True))
+                )
+            self._copied_masks, self.version = self.masks, self.version + 1
+            self._watcher.mark_fresh()
+
+    def _values(self) -> list[tf.Tensor]:
+        return [*self.scale.moments(), *map(tf.identity, self._variables)]
 
     def _blocks(self, blocks: tf.Tensor, masks: Masks) -> tf.Tensor:
         network = self.critic.network
@@ -137,9 +170,12 @@ class ValueFunction:
     def get_state(self) -> dict[str, Any]:
         """What all ranks share. The masks are each rank's own."""
         weights = self.critic.network.get_state()
-        return {"weights": weights, "return_totals": self.scale.totals.numpy(), "residuals": self._residuals}
+        prior = {"prior": self.critic.prior.get_state()} if self.critic.prior else {}
+        return {"weights": weights, "return_totals": self.scale.totals.numpy(), "residuals": self._residuals, **prior}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.critic.network.set_state(state["weights"])
+        if self.critic.prior and "prior" in state:
+            self.critic.prior.set_state(state["prior"])
         self.scale.totals.assign(state["return_totals"])
         self._residuals = state["residuals"]

@@ -27,9 +27,13 @@ def memory_limit() -> int:
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *(values[0] for values in limits)])
 
 
-def usable_cores() -> int:
-    """The cores that this process may run on, or fewer where a control group's quota of time says so."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def own_cores() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+def usable_cores(allowed: set[int] | None = None) -> int:
+    """The number of cores that this process may run on, or fewer where a control group's quota of time says so."""
+    cores = len(allowed or own_cores())
     old_style = _control_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
     return min([cores, *(max(quota // period, 1) for quota, period in [*_control_values("", "cpu.max"), *old_style])])
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from baselines_bnn.base.capacity import own_cores, usable_cores
 from baselines_bnn.base.errors import BaselinesError, TrainingError, UsageError
 from baselines_bnn.base.launcher import launcher_size, started_by_srun
 from baselines_bnn.base.runtime import default_variables
@@ -48,6 +49,10 @@ def world() -> Any:
             abort(comm)
 
         sys.excepthook = report_and_abort
+        if any(comm.allgather(_place(comm)[2])):
+            from baselines_bnn.base.patient import PatientComm
+
+            return PatientComm(comm)
     return comm
 
 
@@ -75,6 +80,34 @@ def total(comm: Any, values: np.ndarray) -> np.ndarray:
 def average(comm: Any, values: np.ndarray) -> np.ndarray:
     """The mean over ranks."""
     return total(comm, values) / comm.size
+
+
+def teams(comm: Any) -> tuple[Any, Any]:
+    """Where ranks outnumber cores, one team per core. Gives this rank's team, and for its first rank, all the firsts.
+
+    Where every rank has a core, there are no teams, and every rank gets `comm`.
+    """
+    if comm.size == 1:
+        return None, comm
+    from mpi4py import MPI
+
+    host, core, crowded = _place(comm)
+    if not any(comm.allgather(crowded)):
+        return None, comm
+    team = comm.Split(host * comm.size + core)
+    firsts = comm.Split(MPI.UNDEFINED if team.rank else 0)
+    return type(comm)(team), None if team.rank else MPI.Intracomm(firsts)
+
+
+def _place(comm: Any) -> tuple[int, int, bool]:
+    """The first rank on this host, this rank's turn among the host's cores, and whether its ranks outnumber those."""
+    from mpi4py import MPI
+
+    host = comm.Split_type(MPI.COMM_TYPE_SHARED)
+    cores = usable_cores(set().union(*host.allgather(own_cores())))
+    place = host.bcast(comm.rank), host.rank % cores, host.size > cores
+    host.Free()
+    return place
 
 
 def gather_lists(comm: Any, values: list[Any]) -> list[Any]:

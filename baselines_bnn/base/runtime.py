@@ -3,10 +3,12 @@
 import gc
 import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from baselines_bnn.base import xla_cache
 from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.launcher import rank_on_this_host
 
@@ -54,6 +56,8 @@ def default_variables(variables: dict[str, str]) -> Iterator[None]:
 def start_tensorflow(device: str = "cpu", needs_keras: bool = True) -> None:
     """For commands: import TensorFlow, and leave this rank one thread, and the CPU or one GPU."""
     prepare_environment()
+    if device == "cpu" and "tensorflow" not in sys.modules:
+        xla_cache.enable()
     gc.disable()  # the import makes millions of lasting objects; scanning them again and again takes seconds
     # TensorFlow Probability loads Keras 2 in any case; Keras 3 on top costs two more seconds.
     with default_variables({} if needs_keras else {"TF_USE_LEGACY_KERAS": "1"}):

@@ -8,11 +8,13 @@ import tensorflow as tf
 
 from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.fields import check
+from baselines_bnn.base.messages import notice
 from baselines_bnn.bnn.built import BuiltNetwork
 from baselines_bnn.bnn.energy import alpha_energy, minibatch_energy, squared_errors
-from baselines_bnn.bnn.masks import Masks, pack_masks, thin_slots
+from baselines_bnn.bnn.masks import Masks, pack_masks, thin_groups
 from baselines_bnn.bnn.option import AlphaBNN, CriticChoice, Option
-from baselines_bnn.bnn.passes import dense_passes, has_thin_form, thin_passes
+from baselines_bnn.bnn.passes import dense_passes, has_thin_form, last_layer_passes, thin_passes
+from baselines_bnn.bnn.prior import Prior
 from baselines_bnn.bnn.protocol import CriticSpec
 from baselines_bnn.nn.layers import ACTIVATIONS, INITIALIZERS, Network, Trunk
 
@@ -24,6 +26,7 @@ class Critic:
     """
 
     alpha_bnn: AlphaBNN | None = None
+    prior: Prior | None = None
     mc_samples = 1
 
     def __init__(self, network: Any, penalized: Sequence[tf.Variable]) -> None:
@@ -46,7 +49,7 @@ class Critic:
         return Masks()
 
     def given_masks(self, keep: Sequence[np.ndarray]) -> Masks:
-        """Masks from one [K, H] array of 0 and 1 per hidden layer."""
+        """Masks from one [K, H] array of 0 and 1 per masked layer."""
         return Masks()
 
     def passes(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None = None) -> tf.Tensor:
@@ -67,6 +70,10 @@ class Critic:
     # The methods below are traced into a caller's XLA computation.
 
     def forward(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        passes = self._trained_part(obs, masks, action)
+        return passes + self.prior(obs, action) if self.prior else passes
+
+    def _trained_part(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
         return tf.transpose(self.network(obs, action))
 
     def passes_in_either_form(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
@@ -113,24 +120,26 @@ class _AlphaCritic(Critic):
     def __init__(self, network: Network, penalized: Sequence[tf.Variable], alpha_bnn: AlphaBNN) -> None:
         super().__init__(network, penalized)
         self.alpha_bnn, self.mc_samples = alpha_bnn, alpha_bnn.mc_samples
-        self._widths = [layer.width for layer in network.hidden]
+        self._widths = [layer.width for layer in network.hidden][-1 if alpha_bnn.dropout_layers == "last" else 0 :]
         thin = has_thin_form(network, alpha_bnn)
-        self._slots = thin_slots(self._widths[0], alpha_bnn.keep_prob, self.mc_samples) if thin else 0
+        self._groups = thin_groups(self._widths[0], alpha_bnn.keep_prob, self.mc_samples) if thin else ()
 
     def draw_masks(self, rng: np.random.Generator, sets: int | None = None) -> Masks:
         leading = (self.mc_samples,) if sets is None else (sets, self.mc_samples)
         keep = [rng.random((*leading, width), np.float32) < self.alpha_bnn.keep_prob for width in self._widths]
-        return pack_masks(keep, self._slots)
+        return pack_masks(keep, self._groups)
 
     def given_masks(self, keep: Sequence[np.ndarray]) -> Masks:
         shapes, expected = [np.shape(layer) for layer in keep], [(self.mc_samples, width) for width in self._widths]
         if shapes != expected:
             raise ValueError(f"Expected masks of shapes {expected}, got {shapes}.")
-        return pack_masks(keep, self._slots)
+        return pack_masks(keep, self._groups)
 
-    def forward(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
-        form = dense_passes if masks.dropped is None else thin_passes
-        return form(self.network, obs, action, masks, self.alpha_bnn)
+    def _trained_part(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        if masks.dropped is not None:
+            return thin_passes(self.network, obs, action, masks, self.alpha_bnn, self._groups)
+        one_product = self.alpha_bnn.dropout_layers == "last" and not self.alpha_bnn.layer_norm_after_dropout
+        return (last_layer_passes if one_product else dense_passes)(self.network, obs, action, masks, self.alpha_bnn)
 
     def data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         energy = alpha_energy if self.alpha_bnn.energy == "example" else minibatch_energy
@@ -149,7 +158,7 @@ class _BuiltCritic(Critic):
     def option(self) -> Option:
         return self._choice
 
-    def forward(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+    def _trained_part(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
         return self._model.passes(obs, action)
 
     def data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
@@ -184,7 +193,7 @@ def build_value_function(
     if isinstance(alpha_bnn, CriticChoice):
         return _built(alpha_bnn, input_size, 0, 0, hidden_sizes, trunk, rng, layers)
     network = Network(input_size, 1, hidden_sizes, output_initializer=initializer, trunk=trunk, rng=rng, **layers)
-    return _critic(network, list(network.trainable.values()), alpha_bnn)
+    return _critic(network, list(network.trainable.values()), alpha_bnn, rng)
 
 
 def build_q_function(
@@ -216,7 +225,7 @@ def build_q_function(
         **layers,
     )
     matrices = [v for v in network.trainable.values() if v.shape.rank > 1 and v is not network.output.variables["w"]]
-    return _critic(network, matrices, alpha_bnn)
+    return _critic(network, matrices, alpha_bnn, rng)
 
 
 def _layers(option: Option, activation: str, layer_norm: bool, initializer: str) -> dict[str, Any]:
@@ -240,11 +249,27 @@ def _built(
         raise UsageError(f"The critic {choice.name} makes its own layers: give it value_network='mlp', not a builder.")
     rng = rng or np.random.default_rng(np.random.randint(2**31))
     sizes = input_size, action_size, action_layer, tuple(hidden_sizes)
-    return _BuiltCritic(choice, CriticSpec(*sizes, **layers, mc_samples=choice.mc_samples, rng=rng))
+    return _with_prior(_BuiltCritic(choice, CriticSpec(*sizes, **layers, mc_samples=choice.mc_samples, rng=rng)), rng)
 
 
-def _critic(network: Network, penalized: list[tf.Variable], alpha_bnn: AlphaBNN | None) -> Critic:
-    return _AlphaCritic(network, penalized, alpha_bnn) if alpha_bnn else Critic(network, penalized)
+def _critic(
+    network: Network, penalized: list[tf.Variable], alpha_bnn: AlphaBNN | None, rng: np.random.Generator | None
+) -> Critic:
+    return _with_prior(_AlphaCritic(network, penalized, alpha_bnn), rng) if alpha_bnn else Critic(network, penalized)
+
+
+def _with_prior(critic: Critic, rng: np.random.Generator | None) -> Critic:
+    if not (critic.option and critic.option.prior_scale):
+        return critic
+    if critic.alpha_bnn and critic.alpha_bnn.mask_refresh != "never":
+        notice("prior_scale has no effect without mask_refresh='never', or an ensemble.")
+        return critic
+    size, rng = (
+        critic.network.input_size + critic.network.action_size,
+        rng or np.random.default_rng(np.random.randint(2**31)),
+    )
+    critic.prior = Prior(size, critic.mc_samples, critic.option.prior_scale, rng)
+    return critic
 
 
 def _float32(values: Any) -> Any:

@@ -16,7 +16,7 @@ class Ensemble:
             return np.stack([draw(spec.rng, (fan_in, width), scale) for _ in range(spec.mc_samples)])
 
         require_action_layer(spec.action_layer, len(spec.hidden_sizes))
-        self._action_layer, self.hidden, fan_in = spec.action_layer, [], spec.input_size
+        self.action_layer, self.hidden, fan_in = spec.action_layer, [], spec.input_size
         for index, width in enumerate(spec.hidden_sizes):
             fan_in += spec.action_size if index == spec.action_layer else 0
             weights = kernels(spec.initializer, fan_in, width, INITIALIZERS[spec.initializer][1])
@@ -27,7 +27,7 @@ class Ensemble:
     def passes(self, obs: tf.Tensor, action: tf.Tensor | None) -> tf.Tensor:
         x = obs
         for index, layer in enumerate(self.hidden):
-            x = layer.activate(layer.stacked_linear(x, action if index == self._action_layer else None))
+            x = layer.activate(layer.stacked_linear(x, action if index == self.action_layer else None))
         return self.output.stacked_linear(x)[..., 0]
 
     def rescale(self, factor: tf.Tensor, offset: tf.Tensor) -> None:

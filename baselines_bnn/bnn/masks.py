@@ -9,16 +9,21 @@ from scipy.special import bdtr
 
 _Result = TypeVar("_Result")
 
-_OVERFLOW_RATE = 0.03  # Share of mask sets that may be too wide for the thin form; those cost the dense price.
+Groups = tuple[tuple[int, int], ...]  # of passes that are sorted by their dropped units: how many, and their slots
+
+_OVERFLOW_RATE = 0.005  # Share of mask sets that may be too wide for each group; those cost the dense price.
 _MAX_SLOTS = 32  # The thin form unrolls its slots, so compile time grows with them.
+_GROUP_COST = 40  # A further group's operations take about as long as this many slots of one pass.
+_PASS_COST = 4  # So does what a pass needs besides its slots.
 
 
 class Masks(NamedTuple):
     """A set of K masks, or a stack of sets along one more leading axis. Empty for a critic without dropout."""
 
-    keep: tuple[Any, ...] = ()  # per hidden layer: [K, H] booleans
+    keep: tuple[Any, ...] = ()  # per masked layer: [K, H] booleans
     dropped: Any = None  # [K, D] the units that the first layer's masks drop, padded with H; None: use the dense form
-    fits: Any = None  # whether D slots hold all dropped units; None once that is settled
+    fits: Any = None  # whether the groups' slots hold all dropped units; None once that is settled
+    order: Any = None  # [K] the passes from the most dropped units to the fewest, as the rows of `dropped` have them
 
     def at(self, step: tf.Tensor) -> "Masks":
         """The set for one gradient step: a row of a stack, or this set itself."""
@@ -33,18 +38,26 @@ class Masks(NamedTuple):
         """
         if self.fits is None:
             return compute(self)
-        return tf.cond(self.fits, lambda: compute(Masks(self.keep, self.dropped)), lambda: compute(Masks(self.keep)))
+        return tf.cond(self.fits, lambda: compute(self._replace(fits=None)), lambda: compute(Masks(self.keep)))
 
 
-def pack_masks(keep: Sequence[np.ndarray], slots: int) -> Masks:
-    """Masks from arrays of 0 and 1, with the index that the thin form needs if `slots` is positive."""
+def by_layer(masks: Masks, layers: int) -> list[Any]:
+    """For each hidden layer its masks, or None. The masked layers are the last ones."""
+    return [None] * (layers - len(masks.keep)) + list(masks.keep)
+
+
+def pack_masks(keep: Sequence[np.ndarray], slots: int | Groups) -> Masks:
+    """Masks from arrays of 0 and 1, with the index that the thin form needs if it has any slots."""
     keep = tuple(np.asarray(layer, dtype=bool) for layer in keep)
     if not slots:
         return Masks(keep)
-    first = keep[0]
-    order = np.argsort(first, axis=-1, kind="stable")[..., :slots]
-    dropped = np.where(np.take_along_axis(first, order, axis=-1), first.shape[-1], order).astype(np.int32)
-    return Masks(keep, dropped, np.asarray((~first).sum(axis=-1).max(axis=-1) <= slots))
+    limits = slots if isinstance(slots, int) else np.repeat([d for _, d in slots], [n for n, _ in slots])
+    counts = (~keep[0]).sum(axis=-1)
+    order = np.argsort(-counts, axis=-1, kind="stable").astype(np.int32)
+    first = np.take_along_axis(keep[0], order[..., None], axis=-2)
+    units = np.argsort(first, axis=-1, kind="stable")[..., : np.max(limits)]
+    dropped = np.where(np.take_along_axis(first, units, axis=-1), first.shape[-1], units).astype(np.int32)
+    return Masks(keep, dropped, np.asarray((np.take_along_axis(counts, order, axis=-1) <= limits).all(axis=-1)), order)
 
 
 def thin_slots(width: int, keep_prob: float, passes: int) -> int:
@@ -53,3 +66,24 @@ def thin_slots(width: int, keep_prob: float, passes: int) -> int:
         if bdtr(slots, width, 1 - keep_prob) ** passes >= 1 - _OVERFLOW_RATE:
             return slots
     return 0
+
+
+def thin_groups(width: int, keep_prob: float, passes: int) -> Groups:
+    """The cheapest groups: one with all D slots, perhaps one with fewer, and perhaps one that drops nothing."""
+    most = thin_slots(width, keep_prob, passes)
+
+    def beyond(slots: int) -> int:  # how many passes may need more than these
+        fewer = bdtr(np.arange(passes + 1), passes, 1 - bdtr(slots, width, 1 - keep_prob))
+        return int(np.argmax(fewer >= 1 - _OVERFLOW_RATE))
+
+    def groups(*cuts: int) -> Groups:
+        counts = np.diff([0, *map(beyond, cuts), passes]).tolist()
+        return tuple((count, slots) for count, slots in zip(counts, (most, *cuts), strict=True) if count)
+
+    def cost(candidate: Groups) -> int:
+        return sum(
+            _GROUP_COST + count * (_PASS_COST + slots) if slots else _GROUP_COST // 4 for count, slots in candidate
+        )
+
+    splits = [groups(*cuts) for slots in range(1, most) for cuts in ((slots,), (slots, 0))]
+    return min([groups(), groups(0), *splits], key=cost) if most and keep_prob < 1 else ((passes, most),) * bool(most)

@@ -25,9 +25,15 @@ from baselines_bnn.bnn.kinds import CRITICS, kind_of_critic
 # Conditions on a run's settings, which have these fields under the names of their flags.
 DROPOUT = Needs("--critic alpha", lambda s: s.critic == "alpha")
 PASSES = Needs("a critic with several passes, such as --critic alpha", lambda s: kind_of_critic(s.critic).has_passes)
-_MASKS = Needs("--keep_prob_V below 1", lambda s: s.keep_prob_V != 1, reset=False)
+_MASKS = Needs("--keep_prob_V below 1", lambda s: s.keep_prob_V != 1 or s.prior_scale, reset=False)
 _SEVERAL = Needs("--mc_samples above 1", lambda s: s.mc_samples != 1 or ":" in s.critic, reset=False)
 _DIVERGENCE = Needs("--alpha above 0", lambda s: s.alpha != 0, reset=False)
+_DEEP = Needs(
+    "two hidden layers, and dropout",
+    lambda s: len(s.critic_widths or range(s.num_layers)) > 1 and (s.keep_prob_V != 1 or s.layer_norm_after_dropout),
+    reset=False,
+)
+_FIXED = Needs("--mask_refresh never, or an ensemble", lambda s: s.critic != "alpha" or s.mask_refresh == "never")
 SPREAD = (PASSES, _MASKS, _SEVERAL)
 
 
@@ -54,6 +60,17 @@ class AlphaBNN(Checked):
     layer_norm_after_dropout: bool = setting(
         False, "dropout, then layer norm, then activation, as in DroQ", None, DROPOUT
     )
+    dropout_layers: str = setting(
+        "all", "which hidden layers are masked; with last, all passes are one product", ("all", "last"), DROPOUT, _DEEP
+    )
+    prior_scale: float = setting(
+        0.0,
+        "size of a fixed random function added to each pass, in the critic's units",
+        NOT_NEGATIVE,
+        PASSES,
+        _FIXED,
+        _SEVERAL,
+    )
 
 
 @dataclass(frozen=True)
@@ -64,6 +81,7 @@ class CriticChoice(Checked):
     mc_samples: int = inherited(AlphaBNN, "mc_samples", 5)
     risk: float = inherited(AlphaBNN, "risk", 0.0)
     sample_dropout: bool = inherited(AlphaBNN, "sample_dropout", False)
+    prior_scale: float = inherited(AlphaBNN, "prior_scale", 0.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()

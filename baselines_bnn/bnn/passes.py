@@ -1,11 +1,11 @@
-"""The K passes, in two exact forms: dense for any network, thin for two plain hidden layers."""
+"""The K passes, in exact forms: dense for any network, and a fast one for each placement of the masks."""
 
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python.xla import optimization_barrier
 
-from baselines_bnn.bnn.masks import Masks
+from baselines_bnn.bnn.masks import Groups, Masks, by_layer
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.nn.layers import ACTIVATIONS, Activation, Dense, Network
 
@@ -15,34 +15,63 @@ def dense_passes(
 ) -> tf.Tensor:
     """[K, B]. The activations are [B, H] up to the first mask, so the first layer is computed once."""
     x = obs
-    for index, (layer, keep) in enumerate(zip(network.hidden, masks.keep, strict=True)):
-        mask = tf.cast(keep, tf.float32)[:, None, :] / option.keep_prob  # [K, 1, H]
+    for index, (layer, keep) in enumerate(zip(network.hidden, by_layer(masks, len(network.hidden)), strict=True)):
         x = layer.linear(x, network.joined_at(index, action))
+        mask = 1.0 if keep is None else tf.cast(keep, tf.float32)[:, None, :] / option.keep_prob  # [K, 1, H]
         x = layer.activate(x * mask) if option.layer_norm_after_dropout else layer.activate(x) * mask
     return network.output.linear(x)[..., 0]
+
+
+def last_layer_passes(
+    network: Network, obs: tf.Tensor, action: tf.Tensor | None, masks: Masks, option: AlphaBNN
+) -> tf.Tensor:
+    """[K, B] where only the last hidden layer is masked: each mask makes its own output weights for the features."""
+    weights = network.output.variables
+    readout = tf.cast(masks.keep[-1], tf.float32) * (weights["w"][:, 0] / option.keep_prob)  # [K, H]
+    return tf.matmul(readout, network.features(obs, action), transpose_b=True) + weights["b"]
 
 
 def has_thin_form(network: Network, option: AlphaBNN) -> bool:
     last = network.hidden[-1]
     plain = isinstance(last, Dense) and not last.layer_norm and not option.layer_norm_after_dropout
-    return plain and len(network.hidden) == 2
+    return plain and len(network.hidden) == 2 and option.dropout_layers == "all"
 
 
 def thin_passes(
-    network: Network, obs: tf.Tensor, action: tf.Tensor | None, masks: Masks, option: AlphaBNN
+    network: Network, obs: tf.Tensor, action: tf.Tensor | None, masks: Masks, option: AlphaBNN, groups: Groups
 ) -> tf.Tensor:
     """[K, B], from one unmasked product of the second layer, less what each pass's dropped units put into it.
 
-    A mask drops D units of H, so a pass costs B · D · H products where the dense form pays B · H · H.
+    A mask drops D units of H, so a pass costs B · D · H products where the dense form pays B · H · H. Passes
+    are grouped by their D, so that few are padded to the widest, and those that drop nothing share their activations.
     """
     first, second = network.hidden
     assert isinstance(second, Dense) and second.activation
     features = first.activate(first.linear(obs, network.joined_at(0, action))) / option.keep_prob  # [B, H]
     unmasked = second.linear(features, network.joined_at(1, action))  # [B, H]
-    readout = tf.cast(masks.keep[1], tf.float32) * (network.output.variables["w"][:, 0] / option.keep_prob)  # [K, H]
-    kernel = second.variables["w"][: first.width]
-    head = _thin_head(masks.dropped, ACTIVATIONS[second.activation])
-    return head(unmasked, tf.transpose(features), kernel, readout) + network.output.variables["b"]
+    keep, output = tf.gather(masks.keep[1], masks.order), network.output.variables
+    readout = tf.cast(keep, tf.float32) * (output["w"][:, 0] / option.keep_prob)  # [K, H]
+    kernel, by_unit, activation = (
+        second.variables["w"][: first.width],
+        tf.transpose(features),
+        ACTIVATIONS[second.activation],
+    )
+    counts, parts = [count for count, _ in groups], []
+    for (_, slots), dropped, own in zip(
+        groups, tf.split(masks.dropped, counts), tf.split(readout, counts), strict=True
+    ):
+        if slots:
+            parts.append(_thin_head(dropped[:, :slots], activation)(unmasked, by_unit, kernel, own))
+        else:
+            parts.append(tf.matmul(own, activation.forward(unmasked), transpose_b=True))
+
+    @tf.custom_gradient
+    def unsorted(rows: tf.Tensor) -> Any:  # left to itself, the gradient of a gather would be a slow scatter
+        return tf.gather(rows, tf.math.invert_permutation(masks.order)), lambda upstream: tf.gather(
+            upstream, masks.order
+        )
+
+    return unsorted(tf.concat(parts, axis=0)) + output["b"]
 
 
 def _thin_head(dropped: tf.Tensor, activation: Activation) -> Any:

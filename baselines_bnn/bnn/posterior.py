@@ -9,6 +9,8 @@ from scipy.special import ndtr, ndtri
 from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.fields import LEVEL, check
 
+_PEAK = (2 * np.pi) ** -0.5  # of the standard normal density
+
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
@@ -27,9 +29,14 @@ class Posterior:
         return (self.samples - self.samples[0]).std(axis=0)  # the shift makes equal passes give exactly 0
 
     def interval(self, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper ends, each [B], of the central interval that holds `level` of the mixture."""
+        """Lower and upper ends, each [B], of the central interval that holds `level` of the mixture.
+
+        It is an interval for the critic's own training targets, which rest on the critic. It is not one for the return
+        that really follows, which often lies outside it: for that, use the agent's `return_interval`.
+        """
         check("level", level, LEVEL)
-        return self._quantile((1 - level) / 2), self._quantile((1 + level) / 2)
+        low, high = self._quantiles(np.array([[(1 - level) / 2], [(1 + level) / 2]]))
+        return low, high
 
     def distribution(self) -> Any:
         """The mixture as a TensorFlow Probability distribution with batch shape [B]."""
@@ -60,15 +67,24 @@ class Posterior:
             raise ValueError(f"Expected targets of shape {self.samples.shape[1:]}, got {np.shape(targets)}.")
         return (targets - self.samples) / self._noise
 
-    def _quantile(self, probability: float) -> np.ndarray:
-        # It lies between the same quantiles of the lowest and the highest component.
-        offset = float(ndtri(probability)) * self._noise
-        low, high = self.samples.min(axis=0).astype(float) + offset, self.samples.max(axis=0).astype(float) + offset
-        for _ in range(40):
-            middle = (low + high) / 2
-            below = self.cdf(middle) < probability
-            low, high = np.where(below, middle, low), np.where(below, high, middle)
-        return (low + high) / 2
+    def _quantiles(self, probabilities: np.ndarray) -> np.ndarray:
+        """[2, B] from [2, 1], by Newton's method, which bisects wherever it would leave the bracket."""
+        centres, wanted = self.samples.astype(float) / self._noise, ndtri(probabilities)
+        # A quantile lies between the same quantiles of the lowest and the highest component.
+        low, high = centres.min(axis=0) + wanted, centres.max(axis=0) + wanted
+        count, centres = len(centres), centres[:, None, :]
+        mean = centres.sum(axis=0) / count
+        x = mean + wanted * np.sqrt(1 + ((centres - mean) ** 2).sum(axis=0) / count)
+        for _ in range(200):
+            scores = x - centres
+            excess = ndtr(scores).sum(axis=0) - count * probabilities
+            step = excess / (np.exp(-0.5 * scores * scores).sum(axis=0) * _PEAK + 1e-100)
+            if np.abs(step).max(initial=0) < 1e-4:  # the error after such a step is near its square
+                return (x - step) * self._noise
+            low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
+            x = x - step
+            x = np.where((low <= x) & (x <= high), x, (low + high) / 2)
+        return x * self._noise
 
 
 def noise_from_moments(squared_error: float, pass_variance: float) -> float:
@@ -77,4 +93,4 @@ def noise_from_moments(squared_error: float, pass_variance: float) -> float:
     squared_error: the mean of (target − posterior mean)². pass_variance: the mean of std².
     Where the passes alone are wider than the residuals, a floor keeps the mixture a smooth density.
     """
-    return float(np.sqrt(max(squared_error - pass_variance, 0.1 * squared_error, 1e-30)))
+    return max(squared_error - pass_variance, 0.1 * squared_error, 1e-30) ** 0.5

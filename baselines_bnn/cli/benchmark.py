@@ -15,7 +15,8 @@ from baselines_bnn.experiments.benchmark import cases, measure
 
 def main(arguments: Sequence[str], prog: str | None) -> int:
     parser = flags.Parser(prog, "Measure steady-state environment steps per second. Keep the machine otherwise idle.")
-    parser.add_argument("--suites", nargs="+", choices=cases.SUITES, default=list(cases.SUITES), help="default: all")
+    every = [name for name in cases.SUITES if name != "peers"]  # that one repeats three others
+    parser.add_argument("--suites", nargs="+", choices=cases.SUITES, default=every, help="default: all but peers")
     parser.add_argument("--repeats", type=flags.whole_number, default=7, help="rounds, at least 3 (default: 7)")
     parser.add_argument("--seconds", type=flags.number, default=1.5, help="least length of a turn (default: 1.5)")
     parser.add_argument("--only", metavar="TEXT", default="", help="only the cases with this in their name")
@@ -44,7 +45,7 @@ def main(arguments: Sequence[str], prog: str | None) -> int:
             wanted = ("torch", "stable", "sb", "jax", "gymnasium", "mujoco==")
             report["peers"] = [line for line in frozen.splitlines() if line.startswith(wanted) and "==" in line]
         results = measure.measure(chosen, python, parsed.repeats, parsed.seconds, parsed.device)
-        comparisons = measure.compare(results, [ratio for ratio in ratios if parsed.only in ratio.case])
+        comparisons = measure.compare(results, ratios)
         report["suites"][suite] = {"results": results, "comparisons": comparisons}
         print(f"\n{measure.tables(results, comparisons)}\n", flush=True)
         write_json(parsed.out, report)

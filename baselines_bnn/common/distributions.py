@@ -1,5 +1,6 @@
 """Action distributions: TensorFlow Probability for learning, and NumPy for drawing an action at each step."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,10 @@ class PdType:
     def choose(self, params: np.ndarray, noise: Any) -> np.ndarray:
         raise NotImplementedError
 
+    def neglogp(self, params: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """[B], −`logp` in NumPy, for an agent that is asked once per step."""
+        raise NotImplementedError
+
     def mode(self, params: tf.Tensor) -> tf.Tensor:
         """`choose` without noise, as a graph for export."""
         return tf.concat([tf.reshape(part.mode(), [tf.shape(params)[0], -1]) for part in self._parts(params)], axis=1)
@@ -62,6 +67,10 @@ class _Gaussian(PdType):
     def choose(self, params: np.ndarray, noise: Any) -> np.ndarray:
         return params[..., : self.action_size] + np.exp(params[..., self.action_size :]) * noise
 
+    def neglogp(self, params: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        mean, logstd = params[:, : self.action_size], params[:, self.action_size :]
+        return (0.5 * ((actions - mean) / np.exp(logstd)) ** 2 + logstd + 0.5 * math.log(2 * math.pi)).sum(axis=1)
+
     def _parts(self, params: tf.Tensor) -> list[tfd.Distribution]:
         mean, logstd = tf.split(params, 2, axis=-1)
         return [tfd.Independent(tfd.Normal(mean, tf.exp(logstd)), 1)]
@@ -81,6 +90,11 @@ class _Categoricals(PdType):
         scores = params + noise
         return np.array([scores[..., choice].argmax(axis=-1) for choice in self._ranges]).T
 
+    def neglogp(self, params: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        starts = [choice.start for choice in self._ranges]
+        chosen = np.take_along_axis(params, actions + starts, axis=1)
+        return (np.logaddexp.reduceat(params, starts, axis=1) - chosen).sum(axis=1)
+
     def _parts(self, params: tf.Tensor) -> list[tfd.Distribution]:
         return [tfd.Categorical(logits=params[..., choice]) for choice in self._ranges]
 
@@ -99,6 +113,9 @@ class _Bernoullis(PdType):
 
     def choose(self, params: np.ndarray, noise: Any) -> np.ndarray:
         return (params + noise > 0).astype(np.int32)
+
+    def neglogp(self, params: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return (np.logaddexp(0, params) - actions * params).sum(axis=1)
 
     def _parts(self, params: tf.Tensor) -> list[tfd.Distribution]:
         return [tfd.Independent(tfd.Bernoulli(logits=params), 1)]

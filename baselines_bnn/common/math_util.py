@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from baselines_bnn.agents.episodes import discounted_sums
+
 
 def explained_variance(ypred: np.ndarray, y: np.ndarray) -> float:
     """1 − Var(y − ypred) / Var(y), or NaN where y is constant."""
@@ -13,6 +15,4 @@ def explained_variance(ypred: np.ndarray, y: np.ndarray) -> float:
 
 def discount(x: np.ndarray, gamma: float) -> np.ndarray:
     """y[t] = x[t] + γ · x[t + 1] + γ² · x[t + 2] + …, along the first axis."""
-    from scipy.signal import lfilter
-
-    return lfilter([1.0], [1.0, -gamma], np.asarray(x)[::-1], axis=0)[::-1]
+    return discounted_sums(x, gamma)

@@ -32,6 +32,11 @@ class MpiAdam:
         # The constants are arguments, so that changing one traces the step again.
         self._compiled_apply = Compiled(lambda gradient, stepsize, *constants: self.apply(gradient, stepsize))
 
+    @property
+    def variables(self) -> list[tf.Variable]:
+        """All that a step changes."""
+        return [*self.var_list, self.m, self.v, self.t]
+
     def update(self, localg: np.ndarray, stepsize: float) -> None:
         """One step along the mean of the ranks' flat gradients. Every rank must call this."""
         if self.t.numpy() % 100 == 0:

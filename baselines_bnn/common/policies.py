@@ -15,6 +15,7 @@ from baselines_bnn.bnn.option import AlphaBNN, one_option
 from baselines_bnn.common import models
 from baselines_bnn.common.distributions import make_pdtype
 from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
+from baselines_bnn.nn.changes import Variable
 from baselines_bnn.nn.layers import Network
 from baselines_bnn.nn.numpy_network import NumpyNetwork
 
@@ -52,7 +53,7 @@ class PolicyWithValue(Agent):
         self.critic = build_value_function(size, option, initializer=initializer, **self._value_choice.layers(shape))
         self.value_function = ValueFunction(self.critic)
         fixed = gaussian_fixed_var and isinstance(self.action_space, spaces.Box)
-        self._logstd = tf.Variable(np.zeros(self.pdtype.action_size, np.float32), name="logstd") if fixed else None
+        self._logstd = Variable(np.zeros(self.pdtype.action_size, np.float32), name="logstd") if fixed else None
         self._actor = Network(
             size,
             self.pdtype.action_size if fixed else self.pdtype.param_size,
@@ -62,7 +63,7 @@ class PolicyWithValue(Agent):
             **self.choice.layers(shape),
         )
         self.actor_variables = [*self._actor.trainable.values(), *([self._logstd] if fixed else [])]
-        self.numpy_actor = NumpyNetwork(self._actor, self)
+        self.numpy_actor = NumpyNetwork(self._actor, self, {"logstd": self._logstd} if fixed else {})
 
     @staticmethod
     def from_architecture(ob_space: Any, ac_space: Any, **keywords: Any) -> "PolicyWithValue":
@@ -70,16 +71,21 @@ class PolicyWithValue(Agent):
 
     def act(self, stochastic: bool, ob: Any) -> tuple[Any, float]:
         """An action for one observation, inside the space's bounds, and the observation's value."""
-        return self.predict(ob, deterministic=not stochastic), float(self.posterior(ob).mean[0])
+        flat = self._flatten(ob)
+        return self._act(flat, self._rng if stochastic else None), float(
+            self.flat_passes(np.atleast_2d(flat))[:, 0].mean()
+        )
 
     def step(self, observation: Any, **extra_feed: Any) -> tuple[np.ndarray, np.ndarray, None, np.ndarray]:
         """Batches of sampled actions, values, no state, and −log p of the samples before clipping."""
         flat = np.atleast_2d(self._flatten(observation))
-        obs = self.normalize(flat)
         self.refresh_actor()
-        actions = self.choose_action(flat, self.draw_noise(self._rng, len(obs)))
-        neglogp = -self.pdtype.logp(self.pd_params(tf.constant(obs)), tf.cast(actions, self.pdtype.dtype)).numpy()
-        return self.decode_action(actions), self.flat_posterior(flat).mean, None, neglogp
+        params = self.numpy_actor(flat)
+        if self._logstd is not None:
+            params = np.hstack([params, np.zeros_like(params) + self.numpy_actor.get_state()["logstd"]])
+        actions = self.pdtype.choose(params, self.pdtype.noise(self._rng, len(flat)))
+        neglogp = self.pdtype.neglogp(params, actions).astype(np.float32)
+        return self.decode_action(actions), self.flat_passes(flat).mean(axis=0), None, neglogp
 
     def value(self, ob: Any, *args: Any, **kwargs: Any) -> np.ndarray:
         return self.posterior(ob).mean
@@ -100,8 +106,9 @@ class PolicyWithValue(Agent):
         return tf.concat([outputs, tf.zeros_like(outputs) + self._logstd], axis=-1)
 
     def draw_noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """For `choose_action`, under the weights of the last refresh."""
         noise = self.pdtype.noise(rng, count)
-        return noise if self._logstd is None else noise * np.exp(self._logstd.numpy())
+        return noise if self._logstd is None else noise * np.exp(self.numpy_actor.get_state()["logstd"])
 
     def choose_action(self, flat: np.ndarray, noise: Any) -> np.ndarray:
         """Flat, unclipped actions from flat observations and `_noise`. This runs at every environment step."""

@@ -22,7 +22,8 @@ from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.ddpg.noise import ActionNoise, AdaptiveParamNoiseSpec
 from baselines_bnn.ddpg.statistics import reference_stats
 from baselines_bnn.ddpg.targets import Targets
-from baselines_bnn.nn.compiled import Compiled, Stage, StepLoop, flatten
+from baselines_bnn.nn.compiled import Compiled, flatten
+from baselines_bnn.nn.step_loop import Stage, StepLoop
 from baselines_bnn.training.loop import Streams
 
 __all__ = ["DDPG"]
@@ -132,6 +133,8 @@ class DDPG(ExploringAgent):
             self.memory.rng = streams.batches
         draw = self.value_function.critic.draw_masks
         drawn = draw(streams.masks), Masks() if self.target_q == "unmasked" else draw(streams.masks)
+        if self.value_function.critic.prior:  # each pass has a function of its own to fit, under one mask throughout
+            drawn = self.value_function.masks, Masks() if self.target_q == "unmasked" else self.value_function.masks
         if not self._loaded_masks:
             self.actor_masks, self.target_masks = drawn
 
@@ -246,8 +249,10 @@ class DDPG(ExploringAgent):
         self.critic_optimizer = MpiAdam(self.critic.trainable_vars, comm=comm)
         size = self.actor_optimizer.flat.size + self.critic_optimizer.flat.size
         popart = [Stage(self._popart_totals, self._allmean, self._popart, 3)] if self.normalize_returns else []
-        self._loop = StepLoop([*popart, Stage(self._gradients, self._allmean, self._apply, size, 2)], comm.size)
-        self._follow, self._compiled_preview = Compiled(self.targets.follow), Compiled(self._preview)
+        changed = [*self.actor_optimizer.variables, *self.critic_optimizer.variables, *self.targets.variables]
+        stages = [*popart, Stage(self._gradients, self._allmean, self._apply, size, 2)]
+        self._loop = StepLoop(stages, [*changed, self.value_function.scale.totals], comm)
+        self._follow, self._compiled_preview = Compiled(self.targets.follow), Compiled(self._preview, writes=False)
         self._initialized = True
 
     def update_target_net(self) -> None:
@@ -266,7 +271,7 @@ class DDPG(ExploringAgent):
         if self.param_noise is None:
             return 0.0
         distance = self._perturbation_distance(self._sample(self.batch_size)["obs0"])
-        mean_distance = float(self._allmean(np.array([distance]))[0])
+        mean_distance = float(self._allmean(np.array([distance]), self._comm)[0])
         self.param_noise.adapt(mean_distance)
         return mean_distance
 
@@ -283,8 +288,8 @@ class DDPG(ExploringAgent):
         following = (value.next_masks(self._streams.masks, one) if one.keep else one for one in current)
         value.masks, self.actor_masks, self.target_masks = following
 
-    def _allmean(self, x: np.ndarray) -> np.ndarray:
-        return mpi.average(mpi.or_world(self._comm), x)
+    def _allmean(self, x: np.ndarray, comm: Any) -> np.ndarray:
+        return mpi.average(mpi.or_world(comm), x)
 
     def _l2(self) -> float:
         return self.critic_l2_reg

@@ -43,7 +43,7 @@ class ExploringAgent(ActorCritic):
         if self.perturbed_actor and not self.perturbed_actor.get_state():
             self._perturb(self.perturbed_actor)
         noise_free = self.noise_free(x)
-        q = self.value_function.passes(self.normalize(x), noise_free).mean(axis=0)[:, None] if compute_Q else None
+        q = self.value_function.few_passes(self.normalize(x), noise_free).mean(axis=0)[:, None] if compute_Q else None
         return self.explore(x) if apply_noise else np.clip(noise_free, *self.action_range), q, None, None
 
     def explore(self, flat: np.ndarray) -> np.ndarray:

@@ -16,10 +16,15 @@ class Targets:
             "actor": (agent.actor.build(agent.input_shape), self.actor.build(agent.input_shape)),
             "critic": (agent.value_function.critic.network, self.critic.network),
         }
+        self.critic.prior = agent.value_function.critic.prior
         online, target = ({id(v) for v in network.variables.values()} for network in self.pairs["critic"])
         if online & target:
             raise UsageError("The critic's builder must make new variables on each call, but two calls shared some.")
         self.set_state(None)
+
+    @property
+    def variables(self) -> list[Any]:
+        return [variable for _, target in self.pairs.values() for variable in target.trainable.values()]
 
     def follow(self, tau: float) -> None:
         for online, target in self.pairs.values():

@@ -124,6 +124,12 @@ class ObservationCodec:
 
     def flatten(self, observations: Any) -> np.ndarray:
         """[size] from one observation, [B, size] from a batch."""
+        if (
+            self._plain
+            and isinstance(observations, np.ndarray)
+            and observations.shape == (self.size,) == self.space.shape
+        ):
+            return observations.astype(np.float64)
         if isinstance(observations, list) and self._leaves[0][0]:
             return np.stack([self.flatten_one(observation) for observation in observations])
         return np.concatenate([self._encode(observations, *leaf) for leaf in self._leaves], axis=-1)

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from baselines_bnn.base.errors import UsageError
+from baselines_bnn.nn.changes import Variable
 
 LEAK = 0.2
 LAYER_NORM_EPSILON = 1e-12  # as in TensorFlow 1's layer_norm
@@ -69,7 +70,7 @@ class Dense:
         initial = {"w": kernel, "b": np.zeros(row)}
         if layer_norm:
             initial |= {"gain": np.ones(row), "shift": np.zeros(row)}
-        self.variables = {name: tf.Variable(value.astype(np.float32), name=name) for name, value in initial.items()}
+        self.variables = {name: Variable(value.astype(np.float32), name=name) for name, value in initial.items()}
 
     def linear(self, inputs: tf.Tensor, joined: tf.Tensor | None = None) -> tf.Tensor:
         """inputs: [B, n] or [K, B, n]. joined: [B, m] further inputs, the same in every pass."""
@@ -188,9 +189,12 @@ class Network(Weights):
 
     def __call__(self, inputs: tf.Tensor, action: tf.Tensor | None = None) -> tf.Tensor:
         """[B, outputs] without dropout."""
+        return self.output.linear(self.features(inputs, action))
+
+    def features(self, inputs: tf.Tensor, action: tf.Tensor | None) -> tf.Tensor:
         for index, layer in enumerate(self.hidden):
             inputs = layer.activate(layer.linear(inputs, self.joined_at(index, action)))
-        return self.output.linear(inputs)
+        return inputs
 
     def joined_at(self, index: int, action: tf.Tensor | None) -> tf.Tensor | None:
         return action if index == self.action_layer else None

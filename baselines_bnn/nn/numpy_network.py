@@ -1,11 +1,12 @@
 """A copy of an actor's weights that acts without TensorFlow: one call to that costs more than a MuJoCo step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from baselines_bnn.nn.changes import Watcher
 from baselines_bnn.nn.compiled import Compiled, FlatView
 from baselines_bnn.nn.layers import ACTIVATIONS, LAYER_NORM_EPSILON, Dense, Network
 
@@ -17,15 +18,16 @@ class NumpyNetwork:
     constant 1, and the observation normaliser is folded into the first matrix, in float64 so that no digits cancel.
     """
 
-    def __init__(self, network: Network, agent: Any) -> None:
-        self._network, self._agent = network, agent
-        self._flat = FlatView(list(network.variables.values()))
+    def __init__(self, network: Network, agent: Any, more: Mapping[str, Any] | None = None) -> None:
+        """more: further variables, whose values `get_state` gives too."""
+        self._agent, self._variables = agent, {**network.variables, **(more or {})}
+        self._flat, self._watcher = FlatView(list(self._variables.values())), Watcher(self._variables.values())
         self._dense = {
             i: layer for i, layer in enumerate([*network.hidden, network.output]) if isinstance(layer, Dense)
         }
         self._trunk = network.trunk.twin() if network.trunk else None
         if self._trunk:  # a user's network has no NumPy form, so it runs as a concrete function
-            self._features = Compiled(self._trunk.linear, jit_compile=False, any_length=True)
+            self._features = Compiled(self._trunk.linear, jit_compile=False, any_length=True, writes=False)
         self._weights: dict[str, np.ndarray] = {}
 
     def __call__(self, flat: np.ndarray) -> np.ndarray:
@@ -35,7 +37,7 @@ class NumpyNetwork:
         if self._trunk:
             rows = self._features(np.atleast_2d(self._agent.normalize(flat))).numpy()
             flat = rows.reshape(*flat.shape[:-1], -1)
-        inputs, hidden, last_inputs, last_matrix = self._single if flat.ndim == 1 else self._batch(len(flat))
+        inputs, hidden, last_inputs, last_matrix = self._by_shape.get(flat.shape) or self._buffers(flat.shape)
         product: Any = np.ndarray.dot if flat.ndim == 1 else np.matmul  # dot is quicker, but needs a contiguous output
         np.minimum(np.maximum(flat, self._low), self._high, out=inputs)
         for with_one, matrix, outputs, in_place in hidden:
@@ -45,7 +47,9 @@ class NumpyNetwork:
 
     def refresh(self) -> None:
         """Take the network's present weights."""
-        self.set_state(dict(zip(self._network.variables, self._flat.arrays(), strict=True)))
+        if self._watcher.is_stale():
+            self.set_state(dict(zip(self._variables, self._flat.arrays(), strict=True)))
+            self._watcher.mark_fresh()
 
     def get_state(self) -> dict[str, np.ndarray]:
         return self._weights
@@ -67,30 +71,27 @@ class NumpyNetwork:
             self._low, self._high = (mean + bound * std for bound in self._agent.ob_clip)
             kernel = self._unfolded[:-1] / std[:, None]
             self._matrices[0] = np.vstack([kernel, self._unfolded[-1] - mean @ kernel])
-        self._single, self._latest = self._buffers(()), self._buffers((0,))
+        self._by_shape: dict[tuple[int, ...], tuple[Any, ...]] = {}
 
-    def _batch(self, rows: int) -> tuple[Any, ...]:
-        """The copies of a task ask for the same number of rows at every step."""
-        if len(self._latest[0]) != rows:
-            self._latest = self._buffers((rows,))
-        return self._latest
-
-    def _buffers(self, leading: tuple[int, ...]) -> tuple[Any, ...]:
+    def _buffers(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
         """Each layer writes into all but the last entry of the next one's input."""
-        inputs = [np.ones((*leading, len(matrix))) for matrix in self._matrices]
+        inputs = [np.ones((*shape[:-1], len(matrix))) for matrix in self._matrices]
         steps = zip(inputs, self._matrices, inputs[1:], self._dense.items(), strict=False)
         hidden = [(x, matrix, following[..., :-1], self._activation(*layer)) for x, matrix, following, layer in steps]
-        return inputs[0][..., :-1], hidden, inputs[-1], self._matrices[-1]
+        self._by_shape = {shape: (inputs[0][..., :-1], hidden, inputs[-1], self._matrices[-1])}  # the next call's too
+        return self._by_shape[shape]
 
     def _activation(self, index: int, layer: Dense) -> Callable[[np.ndarray], object]:
         assert layer.activation
         activate = ACTIVATIONS[layer.activation].in_place
         if layer.layer_norm:
-            return partial(_layer_norm, self._weights[f"gain{index}"], self._weights[f"shift{index}"], activate)
+            return partial(layer_norm_in_place, self._weights[f"gain{index}"], self._weights[f"shift{index}"], activate)
         return activate
 
 
-def _layer_norm(gain: np.ndarray, shift: np.ndarray, activate: Callable[[np.ndarray], object], x: np.ndarray) -> None:
+def layer_norm_in_place(
+    gain: np.ndarray, shift: np.ndarray, activate: Callable[[np.ndarray], object], x: np.ndarray
+) -> None:
     width = x.shape[-1]
     x -= x.sum(axis=-1, keepdims=True) / width
     x *= gain / np.sqrt((x * x).sum(axis=-1, keepdims=True) / width + LAYER_NORM_EPSILON)

@@ -15,7 +15,8 @@ from baselines_bnn.common.console_util import fmt_row
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.envs.copies import make_runner
-from baselines_bnn.nn.compiled import Compiled, Stage, StepLoop, flat_gradient, flatten
+from baselines_bnn.nn.compiled import Compiled, flat_gradient, flatten
+from baselines_bnn.nn.step_loop import Stage, StepLoop
 from baselines_bnn.ppo1.defaults import Settings
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Limits, Supervisor, Training, start
@@ -147,14 +148,14 @@ def learn(
     var_list, loss_names = pi.get_trainable_variables(), LOSS_NAMES
     adam = MpiAdam(var_list, epsilon=adam_epsilon, comm=comm)
 
-    def allmean(x: Any) -> np.ndarray:
+    def allmean(x: Any, comm: Any = comm) -> np.ndarray:
         return mpi.average(comm, np.asarray(x))
 
     lossandgrad = partial(_lossandgrad, pi, entcoeff, l2)
     step = Stage(
         lossandgrad, allmean, lambda inputs, g: adam.apply(g, inputs.stepsize), adam.flat.size, len(loss_names)
     )
-    optimize = StepLoop([step], comm.size)
+    optimize = StepLoop([step], adam.variables, comm)
     compute_pd = Compiled(pi.pd_params)
     compute_losses = Compiled(partial(_losses, pi, entcoeff, l2))
 

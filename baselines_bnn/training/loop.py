@@ -135,6 +135,8 @@ class Training:
         agent.task, agent.trusted = task, True
         agent.set_state(self.comm.bcast(agent.get_state()))
         masks = agent.value_function.critic.draw_masks(self.streams.masks)
+        if agent.value_function.critic.prior:  # each pass has a function of its own to fit, the same on all ranks
+            masks = self.comm.bcast(masks)
         if not agent.masks_settled:
             agent.value_function.masks, agent.masks_settled = masks, True
         if agent.ob_rms:

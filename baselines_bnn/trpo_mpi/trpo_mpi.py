@@ -16,7 +16,8 @@ from baselines_bnn.common.cg import cg
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.envs.copies import make_runner
-from baselines_bnn.nn.compiled import Compiled, FlatView, Stage, StepLoop, flat_gradient, flatten
+from baselines_bnn.nn.compiled import Compiled, FlatView, flat_gradient, flatten
+from baselines_bnn.nn.step_loop import Stage, StepLoop
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Limits, Supervisor, Training, start
 from baselines_bnn.training.on_policy import (
@@ -146,7 +147,7 @@ def learn(
     flat = FlatView(var_list)
     get_flat, set_from_flat = flat.get, flat.set
 
-    def allmean(x: Any) -> np.ndarray:
+    def allmean(x: Any, comm: Any = comm) -> np.ndarray:
         return mpi.average(comm, np.asarray(x))
 
     compute_losses = Compiled(lambda b, oldpd: policy_losses(pi.pdtype, pi.pd_params(b.obs), oldpd, b, ent_coef))
@@ -155,7 +156,7 @@ def learn(
     vf_step = Stage(
         partial(_vflossandgrad, pi, l2), allmean, lambda _, g: vfadam.apply(g, vf_stepsize), vfadam.flat.size, 1
     )
-    fit_value_function = StepLoop([vf_step], nworkers)
+    fit_value_function = StepLoop([vf_step], vfadam.variables, comm)
 
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, EVAL_SHARE, gamma)
     training = Training(

@@ -1,6 +1,7 @@
 """Under a real mpirun."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -83,3 +84,10 @@ def test_two_hosts(tmp_path):
     assert progress(run).TimestepsSoFar.tolist() == [128, 256, 384]
     assert len(bench.get_monitor_files(run)) == 2
     assert load(run).predict([0.0]).shape == (1,)
+
+
+@pytest.mark.training
+def test_ranks_that_outnumber_the_cores_leave_their_steps_to_one_per_core():
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    pinned = ["taskset", "-c", ",".join(map(str, cores)), *mpirun(3), sys.executable, TESTS / "scripts" / "teams.py"]
+    assert succeed(pinned).stdout == ("[2, 1, 2]\n" if len(cores) == 2 else "[3, 3, 3]\n")

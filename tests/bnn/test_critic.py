@@ -9,7 +9,8 @@ from support import energy_in_float64
 
 from baselines_bnn import AlphaBNN, CriticChoice
 from baselines_bnn.bnn.critic import build_q_function, build_value_function
-from baselines_bnn.bnn.masks import Masks
+from baselines_bnn.bnn.masks import Masks, thin_groups
+from baselines_bnn.bnn.passes import dense_passes
 from baselines_bnn.errors import UsageError
 
 RNG = np.random.default_rng(0)
@@ -68,7 +69,7 @@ def test_passes_equal_k_separate_networks(sizes, activation, layer_norm, droq, a
     [("relu", "example", None), ("tanh", "minibatch", 1), ("leaky_relu", "example", 0)],
 )
 def test_the_thin_form_equals_the_dense_one_with_gradients(activation, energy, action_layer):
-    critic, action = build(AlphaBNN(keep_prob=0.9, mc_samples=6, energy=energy), action_layer, activation=activation)
+    critic, action = build(AlphaBNN(keep_prob=0.99, mc_samples=50, energy=energy), action_layer, activation=activation)
 
     @tf.function(jit_compile=True, autograph=False)
     def loss_and_gradients(masks):
@@ -82,11 +83,41 @@ def test_the_thin_form_equals_the_dense_one_with_gradients(activation, energy, a
         return masks.choose_form(compute)
 
     narrow = critic.draw_masks(np.random.default_rng(2))
-    wide = critic.given_masks([np.random.default_rng(2).random((6, 64)) < 0.4, narrow.keep[1]])
+    wide = critic.given_masks([np.random.default_rng(2).random((50, 64)) < 0.4, narrow.keep[1]])
+    assert len(thin_groups(64, 0.99, 50)) == 3
     assert narrow.fits and not wide.fits
     for masks in (narrow, wide):
         for fast, dense in zip(loss_and_gradients(masks), loss_and_gradients(Masks(masks.keep)), strict=True):
             np.testing.assert_allclose(fast, dense, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("sizes, layer_norm, action_layer", [((8,), False, None), ((8, 7, 6), True, 2)])
+def test_the_last_layers_product_equals_the_dense_form_with_gradients(sizes, layer_norm, action_layer):
+    option = AlphaBNN(keep_prob=0.6, mc_samples=5, dropout_layers="last")
+    critic, action = build(option, action_layer, hidden_sizes=sizes, layer_norm=layer_norm)
+    masks = critic.draw_masks(np.random.default_rng(2))
+
+    @tf.function(jit_compile=True, autograph=False)
+    def dense():
+        with tf.GradientTape() as tape:
+            loss = critic.loss_of(dense_passes(critic.network, tf.constant(OBS), action, masks, option), TARGETS, 0.3)
+        return loss, tape.gradient(loss, critic.trainable_variables)
+
+    fast = tf.function(critic.loss_and_gradients, jit_compile=True, autograph=False)(OBS, TARGETS, masks, action, 0.3)
+    for ours, expected in zip(tf.nest.flatten(fast), tf.nest.flatten(dense()), strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-4)
+    undropped = [np.full((5, width), 0.6) for width in sizes[:-1]]  # the factor 1 / keep_prob makes these 1
+    by_hand = [
+        one_pass_by_hand(critic.network.get_state(), keep, option, "relu", action_layer)
+        for keep in zip(*undropped, masks.keep[0], strict=True)
+    ]
+    np.testing.assert_allclose(critic.passes(OBS, masks, action), by_hand, atol=2e-5)
+
+
+@pytest.mark.parametrize("width, keep_prob", [(64, 0.99), (64, 0.75), (256, 0.95)])
+def test_nearly_all_mask_sets_fit_the_thin_form(width, keep_prob):
+    critic, _ = build(AlphaBNN(keep_prob=keep_prob), hidden_sizes=(width, 2))
+    assert critic.draw_masks(np.random.default_rng(0), 500).fits.mean() > 0.97
 
 
 @pytest.mark.parametrize("alpha, energy", [(0, "example"), (0.5, "example"), (1, "minibatch")])

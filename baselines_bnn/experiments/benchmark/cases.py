@@ -1,6 +1,7 @@
-"""What the benchmark measures, and which ratios it holds to a target."""
+"""What the benchmark measures, and which ratios it takes."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 PEER_REQUIREMENTS = ("torch==2.13.0", "stable-baselines3", "sb3-contrib", "sbx-rl", "gymnasium[mujoco]")
@@ -9,8 +10,15 @@ _PEERS = {
     "trpo": {"sb3-contrib": "sb3_contrib"},
     "ddpg": {"Stable-Baselines3": "stable_baselines3", "SBX": "sbx"},
 }
-# Algorithm -> keep_prob, and the targets for the plain critic and the α-critic against the fastest peer.
-_TARGETS = {"ppo": (0.95, 8.0, 3.5), "trpo": (0.95, 7.0, 4.0), "ddpg": (0.99, 2.5, 0.8)}
+# Suite -> algorithm, and the settings that both sides get.
+_TRAINING: dict[str, tuple[str, dict[str, Any]]] = {
+    "ppo": ("ppo", {}),
+    "trpo": ("trpo", {}),
+    "ddpg": ("ddpg", {}),
+    "ppo256": ("ppo", {"num_hidden": 256}),
+    "ddpg256": ("ddpg", {"num_hidden": 256, "batch_size": 256, "nb_train_steps": 100, "nb_epoch_cycles": 1}),
+}
+_QUERIES = ("predict", "posterior", "interval", "unfamiliar", "act", "step")
 _CHEETAH, _WALKER = "HalfCheetah-v5", "Walker2d-v5"
 
 
@@ -23,6 +31,7 @@ class Case:
     settings: dict[str, Any] = field(default_factory=dict)
     ranks: int = 1
     fill_replay: bool = False
+    query: str | None = None  # in the place of training, this call on one observation
 
     @property
     def is_peer(self) -> bool:
@@ -30,9 +39,9 @@ class Case:
 
 
 class Ratio(NamedTuple):
-    case: str
+    case: str  # a case's name, or for the fastest of several, what their names have before " ×"
     against: tuple[str, ...]  # the fastest of these
-    target: float
+    target: float | None = None
 
 
 def _floors(name: str, env: str) -> list[Case]:
@@ -40,26 +49,46 @@ def _floors(name: str, env: str) -> list[Case]:
     return [Case(f"{name} alone", env, "bare"), Case(f"{name} alone, stock", env, "bare", settings={"stock": True})]
 
 
-def peers() -> tuple[list[Case], list[Ratio]]:
-    cases, ratios = _floors("HalfCheetah", _CHEETAH), []
-    for algorithm, (keep_prob, plain_target, alpha_target) in _TARGETS.items():
-        name = algorithm.upper()
-        others = [Case(f"{name}, {peer}", _CHEETAH, library, algorithm) for peer, library in _PEERS[algorithm].items()]
-        plain = Case(f"{name}, plain", _CHEETAH, "ours", algorithm, {"critic": "plain"})
-        alpha = Case(f"{name}, α", _CHEETAH, "ours", algorithm, {"keep_prob_V": keep_prob, "mc_samples": 50})
-        cases += [plain, *others, alpha]
-        against = tuple(other.name for other in others)
-        ratios += [Ratio(plain.name, against, plain_target), Ratio(alpha.name, against, alpha_target)]
+def _training(suite: str) -> tuple[list[Case], list[Ratio]]:
+    """Each side has one copy of the task and several, with the same batches and gradient steps."""
+    algorithm, shared = _TRAINING[suite]
+    title = algorithm.upper() + f" {shared.get('num_hidden', '')}".rstrip()
+    cases: list[Case] = []
+
+    def enter(name: str, library: str, settings: dict[str, Any], kind: str = algorithm) -> list[str]:
+        for copies in (1, 10 if algorithm == "ddpg" else 16):
+            sizes = {"num_env": copies} | ({"nb_rollout_steps": 100 // copies} if algorithm == "ddpg" else {})
+            cases.append(Case(f"{title}, {name} × {copies}", _CHEETAH, library, kind, shared | sizes | settings))
+        return [case.name for case in cases[-2:]]
+
+    against = tuple(name for peer, library in _PEERS[algorithm].items() for name in enter(peer, library, {}))
+    alpha = {"keep_prob_V": 0.99 if algorithm == "ddpg" else 0.95, "mc_samples": 50}
+    critics = {"plain": {"critic": "plain"}, "α": alpha, "α last": alpha | {"dropout_layers": "last"}}
+    ratios = [Ratio(enter(name, "ours", own)[0].partition(" ×")[0], against) for name, own in critics.items()]  # type: ignore[arg-type]
+    if algorithm == "ddpg":
+        enter("ensemble of 2", "ours", {"critic": "ensemble", "mc_samples": 2, "target_q": "min"})
+        ratios.append(Ratio(f"{title}, ensemble of 2", tuple(enter("SBX TD3", "sbx", {}, "td3"))))
     return cases, ratios
 
 
+def peers() -> tuple[list[Case], list[Ratio]]:
+    """The three algorithms at width 64. They and those at 256 are also suites of their own, which take less memory."""
+    suites = [_training(name) for name in _PEERS]
+    return [case for cases, _ in suites for case in cases], [ratio for _, ratios in suites for ratio in ratios]
+
+
+def queries() -> tuple[list[Case], list[Ratio]]:
+    peer = Case("predict, Stable-Baselines3", _CHEETAH, "stable_baselines3", "ppo", query="predict")
+    ours = [Case(query, _CHEETAH, "ours", "ppo", query=query) for query in _QUERIES]
+    return [peer, *ours], [Ratio(case.name, (peer.name,)) for case in ours]
+
+
 def ranks() -> tuple[list[Case], list[Ratio]]:
-    alone, stock = _floors("Walker2d", _WALKER)
+    alone, _ = _floors("Walker2d", _WALKER)
     one, two, eight = (Case(f"TRPO Walker2d, α, -np {n}", _WALKER, "ours", "trpo", ranks=n) for n in (1, 2, 8))
     both = Case("Walker2d alone, -np 2", _WALKER, "bare", ranks=2)
-    pairs = [(one, alone, 0.65), (one, stock, 0.65), (both, alone, 2.0), (two, one, 1.7), (eight, two, 0.8)]
-    ratios = [Ratio(case.name, (base.name,), target) for case, base, target in pairs]
-    return [alone, stock, both, one, two, eight], ratios
+    pairs = [(one, alone), (both, alone), (two, one), (eight, two), (eight, both)]
+    return [alone, both, one, two, eight], [Ratio(case.name, (base.name,)) for case, base in pairs]
 
 
 def growth() -> tuple[list[Case], list[Ratio]]:
@@ -71,8 +100,15 @@ def growth() -> tuple[list[Case], list[Ratio]]:
         Case(f"DDPG, α, full replay of {n:,}", _CHEETAH, "ours", "ddpg", {"memory_limit": n}, fill_replay=True)
         for n in (10**6, 10**7)
     )
-    pairs = [(passes, trpo, 0.1), (batch, trpo, 1.0), (large, small, 1.0)]
-    return [trpo, passes, batch, small, large], [Ratio(case.name, (base.name,), target) for case, base, target in pairs]
+    pairs = [(passes, trpo), (batch, trpo), (large, small)]
+    return [trpo, passes, batch, small, large], [Ratio(case.name, (base.name,)) for case, base in pairs]
 
 
-SUITES = {"peers": peers, "ranks": ranks, "growth": growth}
+SUITES: dict[str, Any] = {
+    **{name: partial(_training, name) for name in _TRAINING},
+    "task": lambda: (_floors("HalfCheetah", _CHEETAH), []),
+    "queries": queries,
+    "ranks": ranks,
+    "growth": growth,
+    "peers": peers,
+}

@@ -38,15 +38,18 @@ def peer_python(venv: Path) -> Path:
 
 
 class _Contestant:
-    def __init__(self, case: Case, python: Path, device: str, scratch: str) -> None:
+    def __init__(self, case: Case, python: Path, device: str, scratch: str, first_core: int) -> None:
+        """A single rank starts on the core of that index, and is moved to the last before it is timed."""
         self.case, self._pids = case, list[int]()
         cores = sorted(os.sched_getaffinity(0))[-min(case.ranks, 2) :]
-        spec = json.dumps({**asdict(case), "cores": cores, "device": device, "scratch": scratch})
+        self._cores, start = cores, [sorted(os.sched_getaffinity(0))[first_core]] if case.ranks == 1 else cores
+        spec = json.dumps({**asdict(case), "cores": start, "device": device, "scratch": scratch})
         self._errors = Path(scratch, "stderr")
-        self._launched = time.monotonic()
+        self._launched = time.monotonic()  # with an empty cache, so that the start is cold
         with open(self._errors, "w") as errors:
             self._process = subprocess.Popen(
                 [*mpirun(case.ranks), str(python), "-P", str(Path(__file__).with_name("worker.py")), spec],
+                env=os.environ | {"BASELINES_BNN_CACHE": str(Path(scratch, "cache")), "TMPDIR": scratch},
                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, text=True,
             )  # fmt: skip
         self.rates: list[float] = []
@@ -57,6 +60,9 @@ class _Contestant:
         self.start = {"startup_s": ready - self._launched, "compile_s": max(2 * first - ready - second, 0.0)}
         self.start["first_update_s"] = first - self._launched
         self._signal(signal.SIGSTOP)
+        for thread in os.listdir(f"/proc/{self._pids[0]}/task") if self.case.ranks == 1 else ():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), self._cores)
 
     def take_turn(self, seconds: float) -> None:
         """Time whole updates only: from the first that ends in this turn to the last."""
@@ -102,13 +108,17 @@ def measure(
     for number in (signal.SIGALRM, signal.SIGTERM):  # stopped contestants must not be left behind
         signal.signal(number, give_up)
     with ExitStack() as cleanup:
-        contestants = []
-        for case in cases:
-            print(f"Starting {case.name}", flush=True)
-            python = peers if case.is_peer and peers else Path(sys.executable)
-            contestants.append(_Contestant(case, python, device, cleanup.enter_context(tempfile.TemporaryDirectory())))
-            cleanup.callback(contestants[-1].close)
-            contestants[-1].warm_up()
+        contestants: list[_Contestant] = []
+        width = min(len(os.sched_getaffinity(0)), 2) if all(case.ranks == 1 for case in cases) else 1
+        for start in range(0, len(cases), width):  # starting is most of the benchmark's time, so two start together
+            for index, case in enumerate(cases[start : start + width]):
+                print(f"Starting {case.name}", flush=True)
+                python = peers if case.is_peer and peers else Path(sys.executable)
+                scratch = cleanup.enter_context(tempfile.TemporaryDirectory())
+                contestants.append(_Contestant(case, python, device, scratch, -1 - index))
+                cleanup.callback(contestants[-1].close)
+            for contestant in contestants[start:]:
+                contestant.warm_up()
         for repeat in range(repeats):
             print(f"Round {repeat + 1} of {repeats}", flush=True)
             for contestant in contestants:
@@ -123,11 +133,12 @@ def compare(results: Sequence[dict[str, Any]], ratios: Sequence[Ratio]) -> list[
     """Each ratio is taken within a round, then summarised over the rounds."""
     by_name, comparisons = {result["name"]: result for result in results}, []
     for ratio in ratios:
-        if bases := [by_name[name] for name in ratio.against if name in by_name]:
-            base = max(bases, key=lambda result: result["steps_per_s"])
-            rounds = [a / b for a, b in zip(by_name[ratio.case]["rounds"], base["rounds"], strict=True)]
+        ours = [result for result in results if result["name"].partition(" ×")[0] == ratio.case]
+        if ours and (bases := [by_name[name] for name in ratio.against if name in by_name]):
+            own, base = (max(side, key=lambda result: result["steps_per_s"]) for side in (ours, bases))
+            rounds = [a / b for a, b in zip(own["rounds"], base["rounds"], strict=True)]
             summary = {"ratio": statistics.median(rounds), "lowest": min(rounds), "highest": max(rounds)}
-            comparisons.append({"case": ratio.case, "against": base["name"], "target": ratio.target, **summary})
+            comparisons.append({"case": own["name"], "against": base["name"], **summary})
     return comparisons
 
 
@@ -142,9 +153,9 @@ def tables(results: Sequence[dict[str, Any]], comparisons: Sequence[dict[str, An
         for r in results
     ]
     if comparisons:
-        lines += ["", "| Case | Against | Ratio | Range over rounds | Target |", "|---|---|--:|--:|--:|"]
+        lines += ["", "| Case | Against | Ratio | Range over rounds |", "|---|---|--:|--:|"]
     lines += [
-        f"| {c['case']} | {c['against']} | {c['ratio']:.2f} | {c['lowest']:.2f}–{c['highest']:.2f} | {c['target']:g} |"
+        f"| {c['case']} | {c['against']} | {c['ratio']:.2f} | {c['lowest']:.2f}–{c['highest']:.2f} |"
         for c in comparisons
     ]
     return "\n".join(lines)

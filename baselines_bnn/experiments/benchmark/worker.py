@@ -8,6 +8,8 @@ import os
 import sys
 import tempfile
 import time
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 _ENDLESS = 10**9
@@ -21,6 +23,13 @@ def report(**message: Any) -> None:
 def tick(steps: int) -> None:
     if _RANK == 0:
         report(time=time.monotonic(), steps=steps)
+
+
+def ask(call: Any, ob: Any) -> None:
+    for calls in range(0, _ENDLESS, 200):
+        tick(calls)
+        for _ in range(200):
+            call(ob)
 
 
 def bare(case: dict[str, Any]) -> None:
@@ -53,6 +62,7 @@ def ours(case: dict[str, Any]) -> None:
     from baselines_bnn import bench, logger
     from baselines_bnn.base import mpi
     from baselines_bnn.envs.tasks import make_task
+    from baselines_bnn.envs.vector import TaskCopies
     from baselines_bnn.runs.algorithms import ALGORITHMS
 
     comm = mpi.world()
@@ -76,18 +86,24 @@ def ours(case: dict[str, Any]) -> None:
     folder = tempfile.mkdtemp(dir=case["scratch"])
     logger.configure(folder, ["log", "csv"])
     settings = ALGORITHMS[case["algorithm"]](env=case["env"], num_timesteps=_ENDLESS, **case["settings"]).resolved()
-    env = bench.Monitor(make_task(case["env"]), folder)
+    copies = [bench.Monitor(make_task(case["env"]), f"{folder}/{_RANK}.{n}") for n in range(settings.num_env)]
+    env: Any = TaskCopies(copies) if len(copies) > 1 else copies[0]
+    if case.get("query"):
+        agent = replace(settings, num_timesteps=1).learn(env)
+        calls = {"interval": lambda ob: agent.posterior(ob).interval(0.9), "act": partial(agent.act, True)}
+        ask(calls.get(case["query"]) or getattr(agent, case["query"]), env.reset()[0])
     settings.learn(env, comm=comm, _supervisor=Ticker())
 
 
 def peer(case: dict[str, Any]) -> None:
-    """The same networks, batch sizes and numbers of gradient steps as the paper's settings."""
+    """The same networks, batch sizes and numbers of gradient steps as ours."""
     import importlib
 
     import gymnasium
     import numpy as np
     import torch
     from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.noise import NormalActionNoise
 
     class Ticker(BaseCallback):
@@ -98,23 +114,26 @@ def peer(case: dict[str, Any]) -> None:
             tick(self.model.num_timesteps)
 
     torch.set_num_threads(1)
-    env = gymnasium.make(case["env"], disable_env_checker=True)
+    settings, copies = case["settings"], case["settings"].get("num_env", 1)
+    env = make_vec_env(lambda: gymnasium.make(case["env"], disable_env_checker=True), copies)
     relu = importlib.import_module("flax.linen").relu if case["library"] == "sbx" else torch.nn.ReLU
     zeros = np.zeros(env.action_space.shape or ())
     by_algorithm: dict[str, dict[str, Any]] = {
-        "ppo": {"n_steps": 2048, "n_epochs": 10},
-        "trpo": {"n_steps": 1024, "n_critic_updates": 5, "cg_max_steps": 10, "sub_sampling_factor": 5},
+        "ppo": {"n_steps": 2048 // copies, "n_epochs": 10},
+        "trpo": {"n_steps": 1024 // copies, "n_critic_updates": 5, "cg_max_steps": 10, "sub_sampling_factor": 5},
         "ddpg": {
-            "train_freq": 100,
-            "gradient_steps": 50,
+            "train_freq": 100 // copies,
+            "gradient_steps": settings.get("nb_train_steps", 50),
             "learning_starts": 0,
             "action_noise": NormalActionNoise(zeros, zeros + 0.2),
         },
     }
     algorithm = getattr(importlib.import_module(case["library"]), case["algorithm"].upper())
-    networks = {"net_arch": [64, 64], "activation_fn": relu}
-    keywords = by_algorithm[case["algorithm"]]
-    model = algorithm("MlpPolicy", env, batch_size=64, policy_kwargs=networks, seed=0, device="cpu", **keywords)
+    networks = {"net_arch": [settings.get("num_hidden", 64)] * 2, "activation_fn": relu}
+    keywords = by_algorithm[case["algorithm"].replace("td3", "ddpg")] | {"batch_size": settings.get("batch_size", 64)}
+    model = algorithm("MlpPolicy", env, policy_kwargs=networks, seed=0, device="cpu", **keywords)
+    if case.get("query"):
+        ask(partial(model.predict, deterministic=True), env.reset()[0])
     model.learn(_ENDLESS, callback=Ticker())
 
 

@@ -1,0 +1,80 @@
+"""An agent answers single queries from NumPy copies of its networks, which must never be out of date."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from gymnasium import spaces
+
+from baselines_bnn import AlphaBNN, CriticChoice
+from baselines_bnn.common.models import mlp
+from baselines_bnn.common.policies import PolicyWithValue
+from baselines_bnn.ddpg.ddpg_learner import DDPG
+from baselines_bnn.ddpg.models import Actor, Critic
+
+BOX = spaces.Box(-9, 9, (3,))
+OBS = np.random.default_rng(0).normal(size=(20, 3))
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {},
+        {"alpha_bnn": AlphaBNN(keep_prob=0.7, mc_samples=4, layer_norm_after_dropout=True), "action_layer": 1},
+        {
+            "alpha_bnn": AlphaBNN(
+                keep_prob=0.7, mc_samples=4, dropout_layers="last", mask_refresh="never", prior_scale=2
+            )
+        },
+        {"critic": CriticChoice(prior_scale=1), "action_layer": 1, "layer_norm": True},
+    ],
+)
+def test_one_row_in_numpy_equals_a_batch_in_tensorflow(keywords):
+    agent = DDPG(Actor(2, num_hidden=8), Critic(num_hidden=8, **keywords), None, (3,), (2,), reward_scale=0.5)
+    agent.value_function.scale.totals.assign([30.0, 500.0, 10.0])
+    for variable in agent.critic.trainable_vars:
+        variable.assign_add(np.float32(np.random.default_rng(0).normal(0, 0.3, variable.shape)))
+    for rows in (1, 3):
+        np.testing.assert_allclose(
+            agent.posterior(OBS[:rows]).samples, agent.posterior(OBS).samples[:, :rows], atol=1e-4
+        )
+
+
+@pytest.mark.parametrize("how", ["assign", "optimizer", "function"])
+def test_a_change_to_the_variables_is_seen_at_once(how):
+    pi = PolicyWithValue(BOX, BOX, network=mlp(1, 4), alpha_bnn=AlphaBNN(keep_prob=0.5, mc_samples=3))
+    pi.remember(np.repeat(OBS, 16, axis=0))
+    variables, optimizer = pi.get_trainable_variables(), tf.keras.optimizers.SGD(0.1)
+
+    def assign():
+        for variable in variables:
+            variable.assign_add(0.1 * tf.ones_like(variable))
+
+    steps = {"assign": assign, "function": tf.function(assign)}
+    step = steps.get(how) or (lambda: optimizer.apply([tf.ones_like(v) for v in variables], variables))
+    answers = []
+    for _ in range(3):
+        answers.append([pi.predict(OBS[0])[0], pi.posterior(OBS[0]).mean[0], pi.spread_limit()])
+        step()
+    assert np.diff(answers, axis=0).all()
+
+
+def test_an_unchanged_agent_calls_no_tensorflow(monkeypatch):
+    pi = PolicyWithValue(BOX, BOX, alpha_bnn=AlphaBNN(mc_samples=3), normalize_observations=True)
+    pi.remember(OBS)
+
+    def ask():
+        return pi.act(False, OBS[0]), pi.step(OBS[0])[1], pi.unfamiliar(OBS[0])
+
+    ask()
+    first = ask()
+    monkeypatch.setattr("baselines_bnn.nn.compiled.Compiled.__call__", None)
+    np.testing.assert_equal(ask(), first)
+
+
+@pytest.mark.parametrize("space", [BOX, spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)], ids=str)
+def test_the_numpy_log_probability_is_tensorflow_probabilitys(space):
+    pdtype, rng = PolicyWithValue(BOX, space).pdtype, np.random.default_rng(0)
+    params = np.float32(rng.normal(size=(9, pdtype.param_size)))
+    actions = pdtype.choose(params, pdtype.noise(rng, 9)).astype(pdtype.dtype)
+    expected = tf.function(pdtype.logp, jit_compile=True, autograph=False)(params, actions)
+    np.testing.assert_allclose(pdtype.neglogp(params, actions), -expected, rtol=1e-5)

@@ -1,0 +1,34 @@
+"""Under mpirun: StepLoop's result must be the mean over all ranks, however they are teamed on the cores."""
+
+import numpy as np
+
+from baselines_bnn.base import mpi, runtime
+
+runtime.start_tensorflow(needs_keras=False)
+import tensorflow as tf  # noqa: E402
+
+from baselines_bnn.nn.step_loop import Stage, StepLoop  # noqa: E402
+
+comm, weight = mpi.world(), tf.Variable([0.0])
+
+
+def measure(inputs, step):
+    error = weight - tf.gather(inputs["targets"], step)
+    return error, error**2
+
+
+def apply(inputs, mean):
+    weight.assign_sub(inputs["rate"] * mean)
+
+
+loop = StepLoop([Stage(measure, lambda x, comm: mpi.average(comm, x), apply, 1, 1)], [weight], comm)
+targets, expected, losses = np.float32(np.arange(comm.size * 4).reshape(comm.size, 4) ** 2), 0.0, []
+for step in range(4):
+    losses.append(np.mean((expected - targets[:, step]) ** 2))
+    expected -= 0.5 * np.mean(expected - targets[:, step])
+np.testing.assert_allclose(loop(4, {"targets": targets[comm.rank], "rate": 0.5})[:, 0], losses, rtol=1e-5)
+np.testing.assert_allclose(weight, [expected], rtol=1e-5)
+team = mpi.teams(comm)[0]
+sizes = comm.allgather(team.size if team else 0)
+if comm.rank == 0:
+    print(sizes)
