@@ -1,5 +1,6 @@
-"""What every trained agent offers: predict, posterior, save and export."""
+"""What every trained agent offers: predict, posterior, calibrate, save and export."""
 
+import hashlib
 import math
 import operator
 from collections.abc import Callable
@@ -11,12 +12,17 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from baselines_bnn.agents import calibration
+from baselines_bnn.agents.calibration import Calibration
+from baselines_bnn.agents.evaluation import runner_for
 from baselines_bnn.agents.export import export
 from baselines_bnn.agents.value import ValueFunction
+from baselines_bnn.agents.watch import Watch
 from baselines_bnn.base.errors import SavedFileError, UsageError
-from baselines_bnn.base.fields import UNIT, check
+from baselines_bnn.base.fields import COUNT, LEVEL, SEED, UNIT, check
 from baselines_bnn.base.files import PathLike
 from baselines_bnn.base.messages import notice
+from baselines_bnn.base.runtime import require_eager
 from baselines_bnn.base.storage import blame_file, load_tree, model_path, save_tree
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.bnn.option import CriticChoice
@@ -53,6 +59,7 @@ class Agent:
         normalizer: Callable[..., Normalizer] | None,
         observation_range: tuple[float, float],
     ) -> None:
+        require_eager()
         self._observations = ObservationCodec(ob_space)
         self.observation_space, self.action_space = self._observations.space, as_gymnasium_space(ac_space)
         is_box = isinstance(self.observation_space, spaces.Box)
@@ -62,8 +69,11 @@ class Agent:
         self.masks_settled = False  # loaded or trained with, so that training must not replace them
         self.env_normalizers: dict[str, Any] = {}  # those of the environment's wrappers, which are saved with the agent
         self._env_statistics: Statistics = {}
-        self._limits: dict[float, float] = {}  # of the spread, by quantile
-        self._limits_basis: tuple[Any, ...] = (-1, None, None)
+        self.trained_gamma: float | None = None
+        self.calibration: Calibration | None = None
+        self._derived: dict[Any, Any] = {}
+        self._derived_from: tuple[Any, ...] = (-1, None, None, None)
+        self._actions = ObservationCodec(self.action_space)
         self.ob_rms = normalizer(shape=(self._observations.size,)) if normalizer else None
         self.ob_clip = [float(bound) for bound in observation_range]
         self.decode_action = action_decoder(self.action_space)
@@ -99,17 +109,85 @@ class Agent:
             raise UsageError("This agent's critic has a single pass, so it has no spread.")
         if not len(self._familiar):
             raise UsageError("This agent has not been trained, so no state is familiar to it.")
-        self.value_function.notice_changes()
-        basis = self.value_function.version, self._familiar, self.ob_rms and self.ob_rms.mean
-        if any(map(operator.is_not, basis[1:], self._limits_basis[1:])) or basis[0] != self._limits_basis[0]:
-            self._limits_basis, self._limits = basis, {}
-        if quantile not in self._limits:
-            self._limits[quantile] = float(np.quantile(self.flat_posterior(self._familiar).std, quantile))
-        return self._limits[quantile]
+        derived = self._still_derived()
+        if quantile not in derived:
+            derived[quantile] = float(np.quantile(self.flat_posterior(self._familiar).std, quantile))
+        return derived[quantile]
 
     def unfamiliar(self, obs: Any, quantile: float = 0.99) -> np.ndarray:
         """[B] booleans: whether the spread exceeds `spread_limit(quantile)`."""
         return self.posterior(obs).std > self.spread_limit(quantile)
+
+    def calibrate(
+        self,
+        env: Any = None,
+        episodes: int = 200,
+        *,
+        seed: int = 0,
+        deterministic: bool = True,
+        gamma: float | None = None,
+        max_steps: int | None = None,
+    ) -> None:
+        """Play whole episodes, as `evaluate` does, and fit `return_interval` and `watch` to them.
+
+        gamma: the return's discount, by default that of training. `save` keeps the result.
+        """
+        for name, value, allowed in (
+            ("episodes", episodes, COUNT), ("seed", seed, SEED), ("gamma", gamma, UNIT), ("max_steps", max_steps, COUNT)
+        ):  # fmt: skip
+            check(name, value, allowed)
+        if episodes < 2:
+            raise UsageError("Calibration needs at least 2 episodes, and 38 for the default false_alarms.")
+        if (gamma := self.trained_gamma if gamma is None else gamma) is None:
+            notice(f"This agent's discount is not known, so its returns are discounted by {(gamma := 0.99)}.")
+        with runner_for(self, env) as runner:
+            played = calibration.play(self, runner, int(episodes), int(seed), deterministic, max_steps)
+            limit = min(filter(None, (max_steps, runner.wrapping.time_limit())), default=None)
+        self.calibration = Calibration.fit(self, played, float(gamma), limit and int(limit), int(seed))
+
+    def return_interval(self, obs: Any, level: float = 0.9, steps_left: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper ends, each [B], for the discounted return that follows, to the end of the episode.
+
+        steps_left: the steps to the time limit, this one included, as a number or [B]. They narrow the interval.
+        """
+        check("level", level, LEVEL)
+        low, high = self.calibrated().interval(self, np.atleast_2d(self._flatten(obs)), level, steps_left)
+        return low, high
+
+    def watch(self, false_alarms: float = 0.05) -> Watch:
+        """An alarm for one episode. It sounds in that share of the episodes of an unchanged task."""
+        check("false_alarms", false_alarms, LEVEL)
+        return Watch(self.calibrated().detector, false_alarms, self._observations, self._actions)
+
+    def fingerprint(self) -> str:
+        """A digest of all that decides the agent's actions and values."""
+        derived = self._still_derived()
+        if "fingerprint" not in derived:
+            value, rms = self.value_function, self.ob_rms
+            state = self.numpy_actor.get_state(), value.get_state(), value.masks.keep, rms and (rms.mean, rms.std)
+            parts = (np.asarray(part, "<f8").tobytes() for part in tf.nest.flatten(state) if part is not None)
+            derived["fingerprint"] = hashlib.sha256(b"".join(parts)).hexdigest()
+        return derived["fingerprint"]
+
+    def calibrated(self) -> Calibration:
+        """The calibration, if it still holds."""
+        if self.calibration is None:
+            raise UsageError("This agent is not calibrated: call calibrate(env), or run play.py RUN --calibrate.")
+        if self.calibration.fingerprint != self.fingerprint():
+            raise UsageError(
+                "The calibration is stale, since the agent was trained or changed after it: calibrate again."
+            )
+        return self.calibration
+
+    def _still_derived(self) -> dict[Any, Any]:
+        """A store for what is slow to compute. It is emptied when the agent may have changed."""
+        self.value_function.notice_changes()
+        self.refresh_actor()
+        version, rms = self.value_function.version, self.ob_rms
+        now, then = (version, self.numpy_actor.get_state(), self._familiar, rms and rms.mean), self._derived_from
+        if version != then[0] or any(map(operator.is_not, now[1:], then[1:])):
+            self._derived_from, self._derived = now, {}
+        return self._derived
 
     def save(self, save_path: PathLike, env_fn: Any = None) -> None:
         """Write the agent to one file. `env_fn`, a function that makes its environment, lets `play` run it."""
@@ -118,7 +196,9 @@ class Agent:
     def load(self, load_path: PathLike) -> None:
         """Take the weights, masks and normalisers of a saved agent with the same spaces and networks."""
         path = model_path(load_path)
-        saved = load_tree(path, "model")
+        self.load_saved(load_tree(path, "model"), path)
+
+    def load_saved(self, saved: dict[str, Any], path: Path) -> None:
         with blame_file(path):
             mine = self._description()
             if saved["kind"] != self.kind:
@@ -157,11 +237,17 @@ class Agent:
             export(path, *spaces, lambda flat: self._action_graph(normalized(flat))[0], passes)
 
     def save_with_notes(self, path: PathLike, env_fn: Any = None, **notes: Any) -> None:
-        task = self.task if env_fn is None else Task(self.env_id, code=pickled(env_fn))
         path = Path(path).expanduser()
         path.parent.mkdir(parents=True, exist_ok=True)
+        save_tree(path, "model", self.saved_form(env_fn) | {"notes": notes})
+
+    def saved_form(self, env_fn: Any = None) -> dict[str, Any]:
+        task = self.task if env_fn is None else Task(self.env_id, code=pickled(env_fn))
         state = {"state": self.get_state(), "rank_state": self.get_rank_state(), "extras": self._get_extras()}
-        save_tree(path, "model", {**self._description(), **task.describe(), **state, "notes": notes})
+        return {**self._description(), **task.describe(), **state}
+
+    def get_trainable_variables(self) -> list[tf.Variable]:
+        raise NotImplementedError
 
     def env_statistics(self) -> Statistics:
         return read_statistics(self.env_normalizers) or self._env_statistics
@@ -192,10 +278,12 @@ class Agent:
 
     def _get_extras(self) -> dict[str, Any]:
         """What a model's file holds besides the state that training shares and checkpoints."""
-        return {"env_statistics": self.env_statistics()}
+        calibrated = self.calibration and self.calibration._asdict()
+        return {"env_statistics": self.env_statistics(), "gamma": self.trained_gamma, "calibration": calibrated}
 
     def _set_extras(self, extras: dict[str, Any], with_masks: bool) -> None:
-        self._env_statistics = extras.get("env_statistics", {})
+        self._env_statistics, self.trained_gamma = extras.get("env_statistics", {}), extras.get("gamma")
+        self.calibration = Calibration.rebuild(extras["calibration"]) if extras.get("calibration") else None
         write_statistics(self.env_normalizers, self._env_statistics)
 
     def _flatten(self, obs: Any) -> np.ndarray:

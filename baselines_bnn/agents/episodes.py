@@ -15,6 +15,18 @@ ENDLESS_EPISODE_STEPS = 10_000  # where an episode is cut if its task declares n
 
 
 class Player(Protocol):
+    """An Agent, to the modules that it is built on."""
+
+    task: Any
+    trusted: bool
+    action_space: Any
+
+    def check_spaces(self, path: object, ob_space: Any, ac_space: Any) -> None: ...
+
+    def flat_posterior(self, flat: np.ndarray) -> Any: ...
+
+    def fingerprint(self) -> str: ...
+
     def refresh_actor(self) -> None: ...
 
     def act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any: ...

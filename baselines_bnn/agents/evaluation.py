@@ -4,18 +4,15 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from baselines_bnn.agents.episodes import play_episode
+from baselines_bnn.agents.episodes import Player, play_episode
 from baselines_bnn.base.fields import COUNT, SEED, check
 from baselines_bnn.base.imports import require_trust
 from baselines_bnn.envs.description import Task, require_environment
 from baselines_bnn.envs.runners import EnvRunner
-
-if TYPE_CHECKING:
-    from baselines_bnn.agents.agent import Agent
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +32,7 @@ class Evaluation:
 
 
 def evaluate(
-    agent: "Agent",
+    agent: Player,
     env: Any = None,
     episodes: int = 10,
     *,
@@ -53,7 +50,7 @@ def evaluate(
 
 
 @contextmanager
-def runner_for(agent: "Agent", env: Any) -> Iterator[EnvRunner]:
+def runner_for(agent: Player, env: Any) -> Iterator[EnvRunner]:
     """An environment that is made here is closed afterwards."""
     task = agent.task if env is None else agent.task.named(env) if isinstance(env, str) else None
     if task and (code := task.foreign_code(named=env is not None)):

@@ -75,6 +75,16 @@ def start_tensorflow(device: str = "cpu", needs_keras: bool = True) -> None:
     _limit(hide_gpus=device == "cpu")
 
 
+def require_eager() -> None:
+    import tensorflow as tf
+
+    if not tf.executing_eagerly():
+        raise UsageError(
+            "Agents cannot be made inside a TensorFlow 1 session or graph, or with eager execution off: "
+            "remove those lines, or run the script unedited with baselines-bnn legacy."
+        )
+
+
 def prepare_training(ranks: int) -> None:
     """Ranks share their host, and a command has it to itself: there each gets one thread, and no GPU unless asked."""
     if ranks > 1 or in_command():

@@ -13,6 +13,7 @@ _COMMANDS = {
     "sweep": "run a grid of experiments",
     "report": "make tables and figures from runs",
     "benchmark": "measure speed, beside other libraries",
+    "legacy": "run an old baselines script without an edit",
 }
 
 
@@ -41,4 +42,6 @@ def _dispatch(command: str | None, arguments: list[str]) -> int:
         raise UsageError(f"The command must be one of {', '.join(commands)}{given}.")
     if command in ALGORITHMS:
         return import_module("baselines_bnn.cli.train").main(command, arguments, prog)
-    return import_module(f"baselines_bnn.cli.{command}").main(arguments, prog)
+    return import_module(
+        "baselines_bnn.legacy.command" if command == "legacy" else f"baselines_bnn.cli.{command}"
+    ).main(arguments, prog)

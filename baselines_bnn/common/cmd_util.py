@@ -11,10 +11,11 @@ import gymnasium
 from baselines_bnn import logger
 from baselines_bnn.base.errors import NotPortedError, UsageError
 from baselines_bnn.base.launcher import launcher_rank
+from baselines_bnn.base.messages import notice
 from baselines_bnn.bench.monitor import Monitor
 from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.common.vec_env import DummyVecEnv
-from baselines_bnn.envs.protocols import OldProtocol
+from baselines_bnn.envs.protocols import NewProtocol, OldProtocol
 from baselines_bnn.envs.tasks import make_task
 
 _RANK_STRIDE = 10_000  # between the ranks' environment seeds
@@ -34,13 +35,15 @@ def make_env(
     logger_dir: str | None = None,
     initializer: Callable[..., object] | None = None,
 ) -> Any:
-    if env_type in ("atari", "retro") or gamestate or wrapper_kwargs:
+    if env_type in ("atari", "retro") or gamestate:
         raise NotPortedError("Atari and Retro wrappers are not ported: wrap the game yourself, and pass it to learn.")
+    if wrapper_kwargs and not (mpi_rank or subrank):
+        notice("wrapper_kwargs has no effect outside Atari and Retro, as in baselines.")
     if initializer:
         initializer(mpi_rank=mpi_rank, subrank=subrank)
     env = make_task(env_id, **env_kwargs or {})
     if flatten_dict_observations and isinstance(env.observation_space, gymnasium.spaces.Dict):
-        env = gymnasium.wrappers.FlattenObservation(env)
+        env = gymnasium.wrappers.FlattenObservation(NewProtocol(env))
     return _monitored(env, logger_dir, f"{mpi_rank}.{subrank}", None if seed is None else seed + subrank, reward_scale)
 
 
@@ -106,7 +109,8 @@ def common_arg_parser() -> argparse.ArgumentParser:
         ("save_video_length", int, 200, "steps per video"),
         ("log_path", str, None, "folder for the logs"),
     ):
-        parser.add_argument(f"--{flag}", type=kind, default=default, help=text)
+        older = ["--num-timesteps"] if flag == "num_timesteps" else []
+        parser.add_argument(f"--{flag}", *older, type=kind, default=default, help=text)
     parser.add_argument("--play", action="store_true", help="afterwards, show the agent until interrupted")
     return parser
 

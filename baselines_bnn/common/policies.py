@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from baselines_bnn.agents import registry
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.base.errors import NotPortedError, UsageError
@@ -26,6 +27,7 @@ class PolicyWithValue(Agent):
     kind = "PPO/TRPO"
     recurrent = False
     initial_state = None
+    scope = "pi"
 
     @placed()
     def __init__(
@@ -64,6 +66,7 @@ class PolicyWithValue(Agent):
         )
         self.actor_variables = [*self._actor.trainable.values(), *([self._logstd] if fixed else [])]
         self.numpy_actor = NumpyNetwork(self._actor, self, {"logstd": self._logstd} if fixed else {})
+        self.scope = registry.add(self, self.scope)
 
     @staticmethod
     def from_architecture(ob_space: Any, ac_space: Any, **keywords: Any) -> "PolicyWithValue":

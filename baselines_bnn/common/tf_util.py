@@ -1,13 +1,19 @@
-"""What remains of baselines' tf_util: session calls that do nothing, and lrelu."""
+"""What remains of baselines' tf_util: session calls that do nothing, saving and restoring, and lrelu."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
+from baselines_bnn.agents import registry, snapshots
 from baselines_bnn.base.errors import NotPortedError
+from baselines_bnn.base.files import PathLike
+from baselines_bnn.base.not_ported import GRAPH_ADVICE
 
-__all__ = ["get_session", "in_session", "initialize", "lrelu", "make_session", "single_threaded_session"]
+__all__ = [
+    "get_session", "in_session", "initialize", "load_state", "load_variables", "lrelu", "make_session", "save_state",
+    "save_variables", "single_threaded_session",
+]  # fmt: skip
 
-_SAVING = ("save_state", "load_state", "save_variables", "load_variables")
+registry.hold()
 
 
 class _NoSession:
@@ -47,6 +53,27 @@ def in_session(f: Callable[..., Any]) -> Callable[..., Any]:
     return f
 
 
+def save_state(fname: PathLike, sess: Any = None) -> None:
+    """Save the agents that this process has made, the latest of each name, to FNAME.npz."""
+    snapshots.save_checkpoint(fname, _agents(sess))
+
+
+def load_state(fname: PathLike, sess: Any = None) -> None:
+    snapshots.restore_checkpoint(fname, _agents(sess))
+
+
+def save_variables(save_path: PathLike, variables: Any = None, sess: Any = None) -> None:
+    snapshots.save(save_path, snapshots.owners(variables, _agents(sess)))
+
+
+def load_variables(load_path: PathLike, variables: Any = None, sess: Any = None) -> None:
+    snapshots.restore(load_path, snapshots.owners(variables, _agents(sess)))
+
+
+def _agents(sess: Any) -> dict[str, Any]:
+    return dict(getattr(getattr(sess, "graph", None), "agents", registry.graphs[-1].agents))
+
+
 def lrelu(x: Any, leak: float = 0.2) -> Any:
     import tensorflow as tf
 
@@ -56,5 +83,4 @@ def lrelu(x: Any, leak: float = 0.2) -> Any:
 def __getattr__(name: str) -> NoReturn:
     if name.startswith("_"):
         raise AttributeError(name)
-    advice = "agent.save and baselines_bnn.load" if name in _SAVING else "tf.function, and a Keras builder as network="
-    raise NotPortedError(f"tf_util.{name} is TensorFlow 1 graph code and is not ported: use {advice}.")
+    raise NotPortedError(f"tf_util.{name} is TensorFlow 1 graph code and is not ported: {GRAPH_ADVICE}.")

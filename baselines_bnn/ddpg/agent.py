@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from baselines_bnn.agents import registry
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.base.errors import UsageError
@@ -40,6 +41,10 @@ class ActorCritic(Agent):
         self._actor = actor.build(self.input_shape)
         self.value_function = ValueFunction(critic.build(self.input_shape, actor.nb_actions))
         self.numpy_actor = NumpyNetwork(self._actor, self)
+        registry.add(self, "ddpg")
+
+    def get_trainable_variables(self) -> list[tf.Variable]:
+        return [*self.actor.trainable_vars, *self.critic.trainable_vars]
 
     def noise_free(self, flat: np.ndarray) -> np.ndarray:
         return np.tanh(self.numpy_actor(flat))

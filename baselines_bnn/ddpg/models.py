@@ -19,8 +19,18 @@ class Model:
     def __init__(
         self, name: str, network: Any = "mlp", *, initializer: str = "orthogonal", **network_kwargs: Any
     ) -> None:
+        if isinstance(network, bool):  # until mid-2018 this place was layer_norm's
+            network, network_kwargs = "mlp", {"layer_norm": network}
         self.name, self._initializer = name, initializer
+        self._unspecified = network == "mlp" and network_kwargs.keys() <= {"layer_norm"}
+        self._layer_norm = network_kwargs.get("layer_norm", True)
         self.choice = models.choose_network(network, **network_kwargs)
+
+    def as_until_2018(self) -> None:
+        """Unless a network was chosen or built: 2 × 64 ReLU, Glorot weights, and by default layer norm."""
+        if self._unspecified and self.network is None:
+            self.choice, self._initializer = models.mlp(2, 64, "relu", self._layer_norm), "glorot"
+            self.action_layer = 1
 
     @property
     def vars(self) -> list[tf.Variable]:

@@ -147,6 +147,7 @@ def changing_wrappers(env: Any) -> list[str]:
         type(layer).__name__
         for layer in chains(env)[0][-2::-1]
         if not (isinstance(layer, _NEUTRAL) or "envs" in vars(layer) or vars(layer).get("ob_rms", True) is None)
+        and not vars(type(layer)).get("only_limits_time")
     ]
 
 

@@ -65,6 +65,19 @@ def four_values(result: tuple[Any, ...]) -> tuple[Any, Any, bool, dict[str, Any]
     return observation, reward, bool(terminated or truncated), info
 
 
+def cut_short(result: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The result of either `step`, in its own protocol, at a time limit."""
+    observation, reward, terminated, _, info = five_values(result)
+    cut = observation, reward, terminated, True, info
+    return cut if len(result) == 5 else four_values(cut)
+
+
+def render(env: Any, mode: str) -> Any:
+    """An environment of old gym is told its mode at each call, and one of Gymnasium when it is made."""
+    takes_mode = "mode" in inspect.signature(getattr(env, "unwrapped", env).render).parameters
+    return env.render(mode=mode) if takes_mode else env.render()
+
+
 class EitherWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Wraps an environment of either protocol, keeps that protocol, and gives it `seed`."""
 
@@ -126,3 +139,32 @@ class OldProtocol(EitherWrapper):
             action = np.clip(action, self.action_space.low, self.action_space.high)
         observation, reward, done, info = four_values(self.env.step(action))
         return observation, reward * self._reward_scale, done, info
+
+
+class NewProtocol(EitherWrapper):
+    """Any environment in Gymnasium's protocol."""
+
+    def reset(self, **kwargs: Any) -> Any:
+        result = super().reset(**kwargs)
+        return (result, {}) if observation_of(self.env, result) is result else result
+
+    def step(self, action: Any) -> Any:
+        return five_values(self.env.step(action))
+
+
+def bridge(env: Any) -> Any:
+    """Gymnasium's own wrappers unpack five values, so give them those wherever old gym's protocol may lie inside."""
+    inner = vars(env).get("env") if isinstance(env, gymnasium.Wrapper) else None
+    if inner is not None:
+        step = type(env).step
+        passes_through = step in (gymnasium.Wrapper.step, gymnasium.ActionWrapper.step)
+        if step.__module__.startswith("gymnasium.") and not passes_through and _may_be_old(inner):
+            env.env = NewProtocol(inner)
+        bridge(inner)
+    return env
+
+
+def _may_be_old(env: Any) -> bool:
+    if isinstance(env, gymnasium.Wrapper):
+        return isinstance(env, OldProtocol) or (not isinstance(env, NewProtocol) and _may_be_old(env.env))
+    return not (isinstance(env, gymnasium.Env) and "seed" in inspect.signature(env.reset).parameters)

@@ -111,6 +111,18 @@ class ObservationCodec:
             raise UsageError(f"The observation space {space} holds no number to act on.")
         self._plain = isinstance(self.space, spaces.Box)
 
+    def names(self) -> list[str]:
+        """Of the flat vector's entries, such as obs['arm'][2], or for one that is one-hot, obs[1] == 3."""
+        names = []
+        for path, leaf in self._leaves:
+            prefix = "obs" + "".join(f"[{key!r}]" for key in path)
+            entries = [prefix + (str(list(index)) if index else "") for index in np.ndindex(leaf.shape)]
+            if not isinstance(leaf, spaces.Box | spaces.MultiBinary):
+                choices = zip(entries, *categories(leaf), strict=True)
+                entries = [f"{entry} == {start + i}" for entry, count, start in choices for i in range(count)]
+            names += entries
+        return names
+
     def flatten_one(self, observation: Any) -> np.ndarray:
         """A new [size] array. This runs at every environment step."""
         if self._plain:

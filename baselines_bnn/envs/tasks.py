@@ -16,6 +16,7 @@ from gymnasium.envs.registration import get_env_id, parse_env_id
 from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.imports import import_module
 from baselines_bnn.envs.names import OBJECT, task_name
+from baselines_bnn.envs.protocols import bridge
 
 __all__ = ["make_task", "resolve_task", "task_name"]
 
@@ -64,7 +65,7 @@ def make_with(name: str, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
     is_mujoco = "gymnasium.envs.mujoco" in str(spec.entry_point)
     try:
         with _quiet_mujoco() if is_mujoco else nullcontext():
-            env = gymnasium.make(spec, **deepcopy(kwargs))
+            env = bridge(gymnasium.make(spec, **deepcopy(kwargs)))
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise UsageError(f"{env_id} cannot be made: {error}") from error
     if is_mujoco and not any("camera" in keyword for keyword in kwargs):

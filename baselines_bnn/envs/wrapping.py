@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 from baselines_bnn.base.errors import UsageError
-from baselines_bnn.envs.protocols import EitherWrapper, observation_of, reset
+from baselines_bnn.envs.protocols import EitherWrapper, bridge, observation_of, reset
 from baselines_bnn.envs.spaces import leaves
 
 Statistics = dict[str, dict[str, np.ndarray]]
@@ -36,7 +36,7 @@ class Wrapping:
     """One environment of either protocol, with its wrappers in any order."""
 
     def __init__(self, env: Any) -> None:
-        self._env, self._layers = env, chains(env)[0]
+        self._env, self._layers = env, chains(bridge(env))[0]
         self._ours = [layer for layer in self._layers if isinstance(layer, EitherWrapper)]
         for depth, layer in enumerate(self._layers):
             if isinstance(layer, gymnasium.wrappers.RecordEpisodeStatistics):

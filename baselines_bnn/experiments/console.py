@@ -1,5 +1,5 @@
-"""The released place of names that are defined in runs.console."""
+"""The released place of names that are defined in base.progress."""
 
-from baselines_bnn.runs.console import ProgressDisplay, duration
+from baselines_bnn.base.progress import ProgressDisplay, duration
 
 __all__ = ["ProgressDisplay", "duration"]

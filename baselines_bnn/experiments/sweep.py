@@ -15,12 +15,12 @@ from typing import Any
 from baselines_bnn.base.errors import BaselinesError, SavedFileError
 from baselines_bnn.base.files import write_json
 from baselines_bnn.base.launcher import environment_outside_the_job, launcher_size, mpirun
+from baselines_bnn.base.progress import duration
 from baselines_bnn.base.storage import stamp
 from baselines_bnn.experiments import records
 from baselines_bnn.experiments.grid import Job
 from baselines_bnn.experiments.preflight import jobs_at_a_time
 from baselines_bnn.runs import signals
-from baselines_bnn.runs.console import duration
 
 _HANGUP_SECONDS = 30  # for the runs to save, since after a hang-up nobody is there to repeat the signal
 _children: set[subprocess.Popen[bytes]] = set()

@@ -26,6 +26,7 @@ class MlpPolicy(PolicyWithValue):
         network: Any = None,
         value_network: Any = None,
     ) -> None:
+        self.scope = name
         super().__init__(
             ob_space,
             ac_space,
@@ -37,4 +38,3 @@ class MlpPolicy(PolicyWithValue):
             normalize_observations=True,
             gaussian_fixed_var=gaussian_fixed_var,
         )
-        self.scope = name

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from baselines_bnn.base import mpi
-from baselines_bnn.base.errors import NotPortedError, UsageError
+from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.files import PathLike
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.common.console_util import fmt_row
@@ -18,6 +18,7 @@ from baselines_bnn.envs.copies import make_runner
 from baselines_bnn.nn.compiled import Compiled, flat_gradient, flatten
 from baselines_bnn.nn.step_loop import Stage, StepLoop
 from baselines_bnn.ppo1.defaults import Settings
+from baselines_bnn.training import older_calls
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Limits, Supervisor, Training, start
 from baselines_bnn.training.on_policy import (
@@ -92,6 +93,7 @@ def _losses(pi: PolicyWithValue, entcoeff: float, l2: float, inputs: _Inputs, pa
     return tf.stack([pol_surr, pol_entpen, tf.reduce_mean(vf_losses), kl, ent])
 
 
+@older_calls.ppo
 def learn(
     env: Any,
     policy_fn: Callable[[str, Any, Any], PolicyWithValue],
@@ -141,9 +143,7 @@ def learn(
 
     runner = make_runner(env, bootstrap_time_limits)
     ob_space, ac_space = runner.observation_space, runner.action_space
-    pi = policy_fn("pi", ob_space, ac_space)
-    if not isinstance(pi, PolicyWithValue):
-        raise NotPortedError("policy_fn must return an MlpPolicy; give it a network of your own with network=.")
+    pi = older_calls.make_policy(policy_fn, ob_space, ac_space)
     l2 = default_value_l2(pi.critic.alpha_bnn, normalize_returns) if critic_l2_reg is None else critic_l2_reg
     var_list, loss_names = pi.get_trainable_variables(), LOSS_NAMES
     adam = MpiAdam(var_list, epsilon=adam_epsilon, comm=comm)

@@ -1,10 +1,10 @@
-"""The look of every figure, and the plot of one episode's values."""
+"""The look of every figure, and the plots of one episode."""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib
 import numpy as np
@@ -12,6 +12,9 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from baselines_bnn.bnn.posterior import Posterior
+
+if TYPE_CHECKING:
+    from baselines_bnn.agents.calibration import Trace
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 GREY, ORANGE, BLUE = "#555555", "#E69F00", "#0072B2"
@@ -76,3 +79,21 @@ def plot_episode(path: Path, posterior: Posterior, spread_limit: float | None) -
             axes[1].set(xlabel="step", ylabel="spread")
         for axis in axes:
             axis.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
+
+
+def plot_calibrated(path: Path, posterior: Posterior, trace: "Trace") -> None:
+    """The 90% interval beside the return that followed, and the watch's score beside its threshold."""
+    steps, inside = np.arange(len(trace.returns)), np.mean((trace.low <= trace.returns) & (trace.returns <= trace.high))
+    with panels(path, 2, columns=1, width=7) as (top, bottom):
+        label = f"90% interval (holds {inside:.0%} of these steps)"
+        top.fill_between(steps, trace.low, trace.high, color=BLUE, alpha=0.3, linewidth=0, label=label)
+        top.plot(steps, trace.returns, color="black", linewidth=1, label="return that followed")
+        top.plot(steps, posterior.mean, color=GREY, alpha=0.6, linewidth=0.6, label="critic's value")
+        top.set(xlabel="step", ylabel="discounted return")
+        bottom.plot(steps, trace.scores, color=BLUE, linewidth=1, label="score")
+        bottom.axhline(trace.threshold, color=GREY, linestyle="--", label="threshold for 5% false alarms")
+        for first in np.flatnonzero(trace.scores > trace.threshold)[:1]:
+            bottom.axvspan(first, steps[-1], color=ORANGE, alpha=0.2, linewidth=0, label=f"alarm from step {first}")
+        bottom.set(xlabel="step", ylabel="change in the task", ylim=(0, None))
+        for axis in (top, bottom):
+            axis.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3)

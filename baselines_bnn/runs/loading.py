@@ -1,8 +1,10 @@
 """Opening a saved agent of any algorithm."""
 
+from contextlib import suppress
 from typing import Any
 
 from baselines_bnn.agents.agent import Agent
+from baselines_bnn.base.errors import BaselinesError
 from baselines_bnn.base.files import PathLike
 from baselines_bnn.base.imports import import_callable
 from baselines_bnn.base.storage import blame_file, load_tree, model_path
@@ -11,6 +13,7 @@ from baselines_bnn.bnn.option import AlphaBNN, CriticChoice
 from baselines_bnn.common import models
 from baselines_bnn.envs.spaces import build_space
 from baselines_bnn.runs.algorithms import ALGORITHMS
+from baselines_bnn.runs.folder import read_metadata
 
 
 def load(path: PathLike, *, trust: bool = False, network: Any = None, critic: Any = None) -> Agent:
@@ -33,4 +36,10 @@ def load(path: PathLike, *, trust: bool = False, network: Any = None, critic: An
         agent: Agent = {cls.kind: cls for cls in classes}[saved["kind"]].from_architecture(*spaces, **keywords)
         agent.restore(saved)
     agent.trusted = trust
+    if agent.trained_gamma is None and file.name in (
+        "model.npz",
+        "best.npz",
+    ):  # format 1 has it only in the run's folder
+        with suppress(BaselinesError, KeyError):
+            agent.trained_gamma = read_metadata(file.parent)["settings"]["gamma"]
     return agent

@@ -1,5 +1,6 @@
-"""Using a saved agent: evaluation, a window, a recording, a plot of its value, and export."""
+"""Using a saved agent: evaluation, calibration, a window, a recording, a plot of its value, and export."""
 
+import os
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -12,9 +13,9 @@ from baselines_bnn.base import messages
 from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.fields import COUNT, SEED, Checked, Needs, idle_notices, setting
 from baselines_bnn.base.imports import require_trust
+from baselines_bnn.base.progress import return_format
 from baselines_bnn.base.runtime import start_tensorflow
-from baselines_bnn.base.storage import blame_file, load_tree, model_path
-from baselines_bnn.runs.console import return_format
+from baselines_bnn.base.storage import blame_file, load_tree, model_path, save_tree
 
 if TYPE_CHECKING:
     from baselines_bnn.envs.description import Task
@@ -24,7 +25,9 @@ _PLAYING = Needs("episodes, of which --export plays none", lambda s: not s.expor
 
 @dataclass(frozen=True, kw_only=True)
 class PlayOptions(Checked):
-    episodes: int | None = setting(None, "how many to play (default: 10, or 1 with --video or --plot)", COUNT, _PLAYING)
+    episodes: int | None = setting(
+        None, "how many to play (default: 10; 1 with --video or --plot; 200 for --calibrate)", COUNT, _PLAYING
+    )
     seed: int = setting(0, "episode i is reset with seed + i", SEED, _PLAYING)
     deterministic: bool = setting(
         True, "take the likeliest action; off, PPO and TRPO sample as in training", None, _PLAYING
@@ -44,7 +47,13 @@ class PlayOptions(Checked):
     render: bool = setting(False, "show the episodes in a window", None, _PLAYING)
     video: str | None = setting(None, "record them to this .gif or .mp4; needs no display", None, _PLAYING)
     plot: str | None = setting(
-        None, "draw value ± spread along the first episode to this .png, .pdf or .svg", None, _PLAYING
+        None,
+        "draw the first episode to this .png, .pdf or .svg: value, and if calibrated, interval and alarm",
+        None,
+        _PLAYING,
+    )
+    calibrate: bool = setting(
+        False, "fit return_interval and watch to the episodes, and save them in the model's file", None, _PLAYING
     )
     export: str | None = setting(None, "write a SavedModel to this folder, and play nothing")
     trust: bool = setting(False, "run the code that the file holds or names: its author's task, network or critic")
@@ -87,15 +96,42 @@ def play(run: str, options: PlayOptions) -> None:
         agent = _load(path, options)
         if task.kwargs or task.wrappers:
             messages.write(f"Playing {task.label}", sys.stdout)
+        if options.calibrate:
+            _calibrate(agent, path, saved, env, options)
+            if not (options.plot or options.video):
+                return
+            options = replace(options, episodes=1)
         first = _evaluate(agent, path, env, options, on_step)
     if options.video:
         print(f"Recorded {options.video}")
     if options.plot:
-        from baselines_bnn.runs.drawing import plot_episode
+        _plot(agent, first, Path(options.plot))
 
-        limit = agent.spread_limit() if agent.value_function.critic.option else None
-        plot_episode(Path(options.plot), agent.flat_posterior(first.obs), limit)
-        print(f"Drew {options.plot}")
+
+def _calibrate(agent: Any, path: Path, saved: dict[str, Any], env: Any, options: PlayOptions) -> None:
+    if not os.access(path.parent, os.W_OK):
+        raise UsageError(f"The calibration could not be saved, since {path.parent} is not writable.")
+    count, written = options.episodes or 200, path.stat().st_mtime_ns
+    agent.calibrate(env, count, seed=options.seed, deterministic=options.deterministic, max_steps=options.max_steps)
+    if path.stat().st_mtime_ns != written:
+        raise UsageError(f"{path} was replaced meanwhile, as by a run that is still training, so it is left as it is.")
+    extras = saved.get("extras", {}) | {"gamma": agent.trained_gamma, "calibration": agent.calibration._asdict()}
+    save_tree(path, "model", saved | {"extras": extras})
+    print(f"Calibrated on {count:,} episodes, and saved in {path}")
+
+
+def _plot(agent: Any, episode: Any, path: Path) -> None:
+    from baselines_bnn.runs.drawing import plot_calibrated, plot_episode
+
+    posterior = agent.flat_posterior(episode.obs)
+    try:
+        trace = agent.calibrated().trace(agent, episode, level=0.9, false_alarms=0.05)
+    except UsageError as error:
+        messages.notice(f"The plot has no interval and no alarm. {error}")
+        plot_episode(path, posterior, agent.spread_limit() if agent.value_function.critic.option else None)
+    else:
+        plot_calibrated(path, posterior, trace)
+    print(f"Drew {path}")
 
 
 def _load(path: Path, options: PlayOptions) -> Any:

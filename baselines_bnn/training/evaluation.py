@@ -27,7 +27,7 @@ class Evaluator:
         self, env: Any, episodes: int, interval: int | None, share: float, gamma: float, render: bool = False
     ) -> None:
         self.env, self._runner = env, None if env is None else EnvRunner(env)
-        self._episodes, self._interval, self._share, self._gamma = episodes, interval, share, gamma
+        self._episodes, self._interval, self._share, self.gamma = episodes, interval, share, gamma
         self._on_step = self._runner.env.render if render and self._runner else None
         self._steps = self._played = 0
         self._history: deque[float] = deque(maxlen=100)
@@ -79,9 +79,9 @@ class Evaluator:
         assert self._runner
         seed = int(np.random.SeedSequence([self._seed, number]).generate_state(1)[0])
         episode = play_episode(self._agent, self._runner, seed, on_step=self._on_step)
-        obtained = discount(episode.rewards, self._gamma)
+        obtained = discount(episode.rewards, self.gamma)
         if episode.cut:
-            obtained[self._gamma ** np.arange(len(obtained), 0, -1) > _UNSEEN_WEIGHT] = np.nan
+            obtained[self.gamma ** np.arange(len(obtained), 0, -1) > _UNSEEN_WEIGHT] = np.nan
         values, info = self._agent.flat_posterior(episode.obs).mean, info_values(episode.info, self._info_keys)
         return {"total": episode.total, "values": values, "obtained": obtained, "info": info}
 

@@ -16,7 +16,7 @@ from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.fields import NOT_NEGATIVE, check
 from baselines_bnn.base.launcher import launcher_rank
 from baselines_bnn.base.messages import notice
-from baselines_bnn.base.runtime import prepare_training
+from baselines_bnn.base.runtime import prepare_training, require_eager
 from baselines_bnn.base.streams import GlobalStreams
 from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.envs.description import task_of
@@ -28,6 +28,7 @@ from baselines_bnn.training.evaluation import Evaluator, info_means
 
 def start(comm: Any, seed: int | None) -> Any:
     """What `learn` does before it builds an agent. Gives the communicator."""
+    require_eager()
     comm = mpi.or_world(comm)
     prepare_training(comm.size)
     if seed is not None:
@@ -132,7 +133,7 @@ class Training:
                 write_statistics(wrapping.normalizers, agent.env_statistics())
             if not self._supervisor and task.id and agent.env_id and task_name(task.id) != task_name(agent.env_id):
                 self.log(f"Warning: {load_path} was trained on {agent.env_id}, and this task is {task.id}.")
-        agent.task, agent.trusted = task, True
+        agent.task, agent.trusted, agent.trained_gamma = task, True, float(self.evaluator.gamma)
         agent.set_state(self.comm.bcast(agent.get_state()))
         masks = agent.value_function.critic.draw_masks(self.streams.masks)
         if agent.value_function.critic.prior:  # each pass has a function of its own to fit, the same on all ranks

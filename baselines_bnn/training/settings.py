@@ -31,7 +31,7 @@ from baselines_bnn.bnn.option import DROPOUT, PASSES, AlphaBNN, CriticChoice, Op
 from baselines_bnn.common.models import MlpSettings, mlp
 from baselines_bnn.envs.names import task_name
 
-# For targets of unit scale (normalize_returns); docs/uncertainty.md says how they were chosen.
+# For targets of unit scale (normalize_returns); docs/method.md says how they were chosen.
 UNIT_SCALE_TAU = 10.0
 UNIT_SCALE_L2 = 0.01
 

@@ -18,6 +18,7 @@ from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.envs.copies import make_runner
 from baselines_bnn.nn.compiled import Compiled, FlatView, flat_gradient, flatten
 from baselines_bnn.nn.step_loop import Stage, StepLoop
+from baselines_bnn.training import older_calls
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Limits, Supervisor, Training, start
 from baselines_bnn.training.on_policy import (
@@ -78,6 +79,7 @@ def _vflossandgrad(pi: PolicyWithValue, l2: float, inputs: Any, step: tf.Tensor)
     return flatten(gradients), vferr[None]
 
 
+@older_calls.trpo
 def learn(
     *,
     network: Any,

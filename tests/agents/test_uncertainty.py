@@ -80,10 +80,11 @@ def test_normalised_returns_make_the_critic_scale_free(log_dir):
 
 
 @pytest.mark.training
-def test_the_example_is_less_sure_beyond_its_data(tmp_path):
+def test_in_the_example_priors_widen_the_gap_and_keep_the_fit(tmp_path):
     output = succeed([sys.executable, ROOT / "docs" / "examples" / "critic_alone.py"], cwd=tmp_path).stdout
-    _, on_data, beyond = map(float, re.findall(r"\d+\.\d+", output))
-    assert beyond > 2 * on_data and (tmp_path / "critic_alone.png").exists()
+    fresh, prior = np.reshape(list(map(float, re.findall(r"\d+\.\d+", output))), (2, 4))  # gap, data, beyond, error
+    assert fresh[2] > 2 * fresh[1] and prior[0] > 5 * prior[1] and prior[3] <= fresh[3]
+    assert (tmp_path / "critic_alone.png").exists()
 
 
 def test_logged_diagnostics_name_their_critic_and_average_late_halves_over_seeds(tmp_path):

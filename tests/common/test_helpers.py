@@ -91,8 +91,10 @@ def test_vector_environments_reset_themselves_and_keep_raw_returns(log_dir):
 @pytest.mark.parametrize(
     "attempt, advice",
     [
-        (lambda: tf_util.function([], []), "tf.function"),
-        (lambda: tf_util.save_state("x"), "agent.save"),
+        (lambda: tf_util.function([], []), "Keras builder"),
+        (lambda: importlib.import_module("baselines_bnn.common.policies").build_policy, "PolicyWithValue"),
+        (lambda: importlib.import_module("baselines_bnn.common.cmd_util").make_robotics_env, "bench.Monitor"),
+        (lambda: importlib.import_module("baselines_bnn.common.input"), "Keras builder"),
         (lambda: tf_util.get_session().run([]), "predict"),
         (lambda: get_network_builder("lstm"), "use 'mlp'"),
         (lambda: get_network_builder("cnn"), "Keras model"),

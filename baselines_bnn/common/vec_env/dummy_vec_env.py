@@ -27,7 +27,7 @@ class DummyVecEnv(VecEnv):
     def reset(self) -> Any:
         self._wrappings = [Wrapping(env) for env in self.envs]  # here, since scripts wrap or replace entries of `envs`
         seed, self._seed = self._seed, None
-        return _stack([one.restart(None if seed is None else seed + i) for i, one in enumerate(self._wrappings)])
+        return stack([one.restart(None if seed is None else seed + i) for i, one in enumerate(self._wrappings)])
 
     def step_async(self, actions: Any) -> None:
         unbatched = self.num_envs == 1 and np.shape(actions) == self.action_space.shape
@@ -42,10 +42,10 @@ class DummyVecEnv(VecEnv):
                 ob = wrapping.restart(None, info)
             results.append((ob, reward, done, info))
         obs, rewards, dones, infos = zip(*results, strict=True)
-        return _stack(obs), np.array(rewards, np.float32).reshape(self.num_envs), np.array(dones), list(infos)
+        return stack(obs), np.array(rewards, np.float32).reshape(self.num_envs), np.array(dones), list(infos)
 
     def render(self, mode: str = "human") -> Any:
-        return self.envs[0].render()
+        return protocols.render(self.envs[0], mode)
 
     def close(self) -> None:
         for env in self.envs:
@@ -53,7 +53,7 @@ class DummyVecEnv(VecEnv):
                 env.close()
 
 
-def _stack(obs: Sequence[Any]) -> Any:
+def stack(obs: Sequence[Any]) -> Any:
     if isinstance(obs[0], dict):
-        return {key: _stack([ob[key] for ob in obs]) for key in obs[0]}
-    return tuple(map(_stack, zip(*obs, strict=True))) if isinstance(obs[0], tuple) else np.array(obs)
+        return {key: stack([ob[key] for ob in obs]) for key in obs[0]}
+    return tuple(map(stack, zip(*obs, strict=True))) if isinstance(obs[0], tuple) else np.array(obs)

@@ -91,7 +91,7 @@ def ours(case: dict[str, Any]) -> None:
     if case.get("query"):
         agent = replace(settings, num_timesteps=1).learn(env)
         calls = {"interval": lambda ob: agent.posterior(ob).interval(0.9), "act": partial(agent.act, True)}
-        ask(calls.get(case["query"]) or getattr(agent, case["query"]), env.reset()[0])
+        ask(calls.get(case["query"]) or getattr(agent, case["query"]), make_task(case["env"]).reset()[0])
     settings.learn(env, comm=comm, _supervisor=Ticker())
 
 

@@ -14,7 +14,19 @@ def main() -> None:
     commands.add_parser("known", help="error and coverage on a task whose values are known")
     for name, text in (("coverage", "the diagnostics of runs or records"), ("shift", "telling changed tasks apart")):
         commands.add_parser(name, help=text).add_argument("runs", nargs="+", type=Path)
+    questions = commands.add_parser("questions", help="train agents, and score return_interval, unfamiliar and watch")
+    questions.add_argument("--logs", type=Path, default=Path("logs/questions"), help="default: %(default)s")
+    questions.add_argument("--results", type=Path, default=Path("results/questions"), help="default: %(default)s")
+    questions.add_argument("--jobs", type=int, choices=range(1, 10), default=2, help="default: %(default)s")
     args = parser.parse_args()
+    if args.command == "questions":
+        from baselines_bnn.experiments.uncertainty import study
+
+        studies = study.run(args.logs, args.results, args.jobs)
+        for table in (study.intervals, study.familiarity, study.detection, study.summary):
+            print()
+            _print(table(studies))
+        return
     start_tensorflow(needs_keras=False)
     from baselines_bnn.experiments.uncertainty import calibration, shift
 

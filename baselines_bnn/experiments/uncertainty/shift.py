@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-import mujoco
 import numpy as np
 
 from baselines_bnn.agents.episodes import play_episode
 from baselines_bnn.envs.runners import EnvRunner
 from baselines_bnn.envs.tasks import make_task
 from baselines_bnn.experiments.report.stats import probability_of_improvement
+from baselines_bnn.experiments.uncertainty.changes import Change, Changing
 from baselines_bnn.runs.folder import read_metadata
 from baselines_bnn.runs.loading import load
 
@@ -41,14 +40,8 @@ def detection(runs: Sequence[Path]) -> Iterator[dict[str, str]]:
 
 def _scores(agent: Any, first_seed: int, mass: float = 1, friction: float = 1, noise: float = 0) -> np.ndarray:
     """[episodes, 5]: spread, distance from the observation mean, |value|, share of steps flagged, and return."""
-    env: Any = make_task(agent.env_id)
     rng, rms, limit = np.random.default_rng(first_seed), agent.ob_rms, agent.spread_limit()
-    model = env.unwrapped.model
-    model.body_mass[:] *= mass
-    model.body_inertia[:] *= mass
-    model.geom_friction[:] *= friction
-    mujoco.mj_setConst(model, env.unwrapped.data)
-    env = gymnasium.wrappers.TransformObservation(env, lambda ob: rng.normal(ob, noise * rms.std), None)
+    env = Changing(make_task(agent.env_id), Change(mass, friction, noise=noise), 0, rms.std, rng)
     runner, rows = EnvRunner(env), []
     for seed in range(first_seed, first_seed + _EPISODES):
         episode = play_episode(agent, runner, seed, rng)

@@ -5,9 +5,14 @@ from baselines_bnn.common.tf_util import (
     get_session,
     in_session,
     initialize,
+    load_state,
     lrelu,
     make_session,
+    save_state,
     single_threaded_session,
 )
 
-__all__ = ["__getattr__", "get_session", "in_session", "initialize", "lrelu", "make_session", "single_threaded_session"]
+__all__ = [
+    "__getattr__", "get_session", "in_session", "initialize", "load_state", "lrelu", "make_session", "save_state",
+    "single_threaded_session",
+]  # fmt: skip

@@ -4,12 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import COUNT, check
-from baselines_bnn.ddpg.ddpg import Cycles, run_epochs
 from baselines_bnn.ddpg.ddpg_learner import DDPG
-from baselines_bnn.envs.copies import make_runner
+from baselines_bnn.ddpg.training import train_as
 from baselines_bnn.training.evaluation import Evaluator
-from baselines_bnn.training.loop import Limits, Training, start
 
 
 class _FadingPenalty(DDPG):
@@ -56,21 +53,6 @@ def train(
         raise UsageError("dropout_on_v must be the same in Critic and in train.")
     if dropout_on_v:
         critic.alpha_bnn = replace(critic.alpha_bnn, tau=dropout_tau_V)
-    check("nb_epochs", nb_epochs, COUNT)
-    comm = start(None, None)
-    agent = (_FadingPenalty if dropout_on_v and override_reg is not None else DDPG)(
-        actor, critic, memory, env.observation_space.shape, env.action_space.shape, param_noise, action_noise, gamma,
-        tau, normalize_returns, popart, normalize_observations, batch_size, critic_l2_reg=override_reg or 0.0,
-        actor_lr=actor_lr, critic_lr=critic_lr, clip_norm=clip_norm, reward_scale=reward_scale,
-        observation_space=env.observation_space, action_space=env.action_space, comm=comm,
-    )  # fmt: skip
-    runner = make_runner(env, bootstrap_time_limits=False)
-    training = Training(
-        agent, env, runner, limits=Limits(iters=nb_epochs), evaluator=Evaluator(eval_env, 10, 1, 0, gamma, render_eval),
-        window=100, seed=None, load_path=None, comm=comm, supervisor=None,
-    )  # fmt: skip
-    cycles = Cycles(
-        nb_epoch_cycles, nb_rollout_steps, nb_train_steps, param_noise_adaption_interval, "env_steps", render
-    )
-    run_epochs(agent, training, cycles)
-    return agent
+    arguments = locals() | {"critic_l2_reg": override_reg or 0.0, "bootstrap_time_limits": False}
+    cls = _FadingPenalty if dropout_on_v and override_reg is not None else DDPG
+    return train_as(cls, arguments, Evaluator(eval_env, 10, 1, 0, gamma, render_eval))

@@ -1,0 +1,100 @@
+"""Telling a changed task from the errors of a model of the next observation and the reward."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from baselines_bnn.agents.conformal import Scores, halves
+from baselines_bnn.agents.episodes import discounted_sums
+from baselines_bnn.nn import regression
+from baselines_bnn.nn.regression import Regression, Standard
+
+RATE = 1 / 30  # the newest step's weight in the running mean of the signals
+_DIRECTIONS = 128  # of the signals' covariance that are kept; the others share one variance
+_SHRINKAGE = 0.05
+_LOG_SCALES = (-5.0, 2.0)
+
+Steps = tuple[np.ndarray, np.ndarray]  # see `as_steps`
+
+
+def as_steps(obs: np.ndarray, actions: np.ndarray, rewards: np.ndarray, next_obs: np.ndarray) -> Steps:
+    """The model's inputs and targets, from flat rows or from one of each."""
+    return np.concatenate([obs, actions], axis=-1), np.concatenate([next_obs - obs, rewards[..., None]], axis=-1)
+
+
+class Detector(NamedTuple):
+    """The score is the squared Mahalanobis distance of the signals' running mean, per dimension."""
+
+    model: Regression  # the centre and log scale of a Laplace distribution for each target
+    usual: Standard  # the signals' mean, and the deviation of their running mean
+    directions: np.ndarray
+    gains: np.ndarray  # 1 / variance along each direction, less `rest`
+    rest: float
+    peaks: Scores
+
+    @staticmethod
+    def fit(episodes: Sequence[Steps], rng: np.random.Generator) -> "Detector":
+        first, second = halves(episodes)
+        model = regression.fit(first, 2 * first[0][1].shape[1], _laplace, rng)
+        mean: Any = sum(Errors.of(model, *one).signals().sum(axis=0) for one in first) / sum(len(x) for x, _ in first)
+        each = int(np.clip(2e6 / len(mean), 200, 20_000) / len(first)) + 1
+        rows = np.concatenate([rng.choice(_running(Errors.of(model, *one).signals() - mean), each) for one in first])
+        usual = Standard(mean, np.sqrt(np.mean(rows**2, axis=0)) + 1e-3)
+        _, lengths, directions = np.linalg.svd(rows / usual.std, full_matrices=False)
+        variances = lengths**2 / len(rows)
+        rest = 1 / (variances[_DIRECTIONS:].sum() / max(len(mean) - _DIRECTIONS, 1) + _SHRINKAGE)
+        gains = 1 / (variances[:_DIRECTIONS] + _SHRINKAGE) - rest
+        unset = Detector(model, usual, directions[:_DIRECTIONS].T.copy(), gains, rest, Scores(0, np.zeros(0)))
+        return unset._replace(peaks=Scores.of([unset.scores(one).max(keepdims=True) for one in second]))
+
+    @staticmethod
+    def rebuild(saved: Sequence[Any]) -> "Detector":
+        model, usual, directions, gains, rest, peaks = saved
+        return Detector(Regression.rebuild(model), Standard(*usual), directions, gains, rest, Scores(*peaks))
+
+    def threshold(self, false_alarms: float) -> float:
+        """A little above the limit, since one step and a whole episode round differently."""
+        return 1.001 * self.peaks.limit(false_alarms, f"false_alarms={false_alarms:g}") + 1e-6
+
+    def scores(self, episode: Steps) -> np.ndarray:
+        """[T]."""
+        return self.distance(_running(self.usual(Errors.of(self.model, *episode).signals())))
+
+    def distance(self, means: np.ndarray) -> Any:
+        along = means @ self.directions
+        return (along * along @ self.gains + self.rest * (means * means).sum(axis=-1)) / means.shape[-1]
+
+
+class Errors(NamedTuple):
+    """In units of the standardised targets."""
+
+    error: np.ndarray
+    scale: np.ndarray  # that was predicted for it
+    centre: np.ndarray
+
+    @staticmethod
+    def of(model: Regression, x: np.ndarray, y: np.ndarray) -> "Errors":
+        outputs, size = model(x), y.shape[-1]
+        centre, log_scale = outputs[..., :size], outputs[..., size:]
+        scale = np.exp(np.minimum(np.maximum(log_scale, _LOG_SCALES[0]), _LOG_SCALES[1]))
+        return Errors(model.targets(y) - centre, scale, centre)
+
+    def signals(self) -> np.ndarray:
+        """For each target: its error, the error's size, and the error along the prediction, which shows a new gain.
+
+        They are in units of the predicted scale, and compressed, so that one hard contact is not yet a change.
+        """
+        z = np.arcsinh(self.error / self.scale)
+        return np.concatenate([z, np.abs(z), z * np.tanh(self.centre)], axis=-1)
+
+
+def _running(rows: np.ndarray) -> np.ndarray:
+    return RATE * discounted_sums(rows[::-1], 1 - RATE)[::-1]
+
+
+def _laplace(outputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    centre, log_scale = tf.split(outputs, 2, axis=-1)
+    bounded = tf.clip_by_value(log_scale, *_LOG_SCALES)
+    return tf.abs(targets - centre) * tf.exp(-bounded) + bounded + 0.1 * tf.abs(log_scale - bounded)
