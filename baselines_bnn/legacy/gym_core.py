@@ -11,7 +11,10 @@ from baselines_bnn.envs import protocols, video
 
 
 class Env(metaclass=ABCMeta):  # noqa: B024
-    """Until 2018 a task defined _step, _reset, _render, _seed and _close, and these called them."""
+    """Until 2018 a task defined _step, _reset, _render, _seed and _close, and these called them.
+
+    They are looked up on the class, since later tasks have attributes of those names.
+    """
 
     metadata: dict[str, Any] = {"render.modes": []}  # noqa: RUF012
     reward_range = (-np.inf, np.inf)
@@ -20,19 +23,19 @@ class Env(metaclass=ABCMeta):  # noqa: B024
     observation_space: Any = None
 
     def step(self, action: Any) -> Any:
-        return self._step(action)
+        return type(self)._step(self, action)
 
     def reset(self, **keywords: Any) -> Any:
-        return self._reset(**keywords)
+        return type(self)._reset(self, **keywords)
 
     def render(self, mode: str = "human", close: bool = False, **keywords: Any) -> Any:
-        return None if close else self._render(mode=mode, **keywords)
+        return None if close else type(self)._render(self, mode=mode, **keywords)
 
     def seed(self, seed: int | None = None) -> Any:
-        return self._seed(seed)
+        return type(self)._seed(self, seed)
 
     def close(self) -> Any:
-        return self._close()
+        return type(self)._close(self)
 
     def _step(self, action: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} defines no step.")

@@ -12,6 +12,7 @@ import numpy as np
 
 from baselines_bnn.base.errors import NotPortedError
 from baselines_bnn.base.not_ported import GRAPH_ADVICE
+from baselines_bnn.bench import Monitor
 from baselines_bnn.legacy.stand_ins import StandIn, missing_module
 
 
@@ -68,6 +69,8 @@ def _additions(name: str, real: Any) -> dict[str, Any]:
         return {"mujoco_arg_parser": partial(_seeded_parser, real.common_arg_parser)}
     if name == ".logger":  # of mid-2017, where scripts called its __enter__ and never left
         return {"session": lambda dir=None, format_strs=None: nullcontext(real.configure(dir, format_strs))}
+    if name == ".common.misc_util":
+        return {"SimpleMonitor": partial(Monitor, filename=None, allow_early_resets=True)}
     if name == ".ddpg.noise":
         return {"np": np}
     if name == ".ddpg.ddpg":

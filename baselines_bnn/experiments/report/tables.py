@@ -44,8 +44,9 @@ def _final_returns(studies: Sequence[Study]) -> Table:
     source = "the last evaluation's episodes" if metric.startswith("eval") else "the last 100 training episodes"
     rivals = "the reference" if any(study.reference for study in studies) else "both the plain and the L2 critic"
     caption = (
-        f"Mean of {source} ± standard error over seeds. The noise-free return is that of the last evaluation. * marks "
-        f"a critic that is above {rivals} by Welch's t-test over seeds (two-sided, p < 0.05)."
+        f"Mean of {source} ± standard error over seeds. The noise-free return is that of the last evaluation "
+        "(in runs of release 1.0.0, of the last ten evaluation episodes). "
+        f"* marks a critic that is above {rivals} by Welch's t-test over seeds (two-sided, p < 0.05)."
     )
     runs = [run for study in studies for variant in study.variants for run in variant.runs]
     infos = sorted({key for run in runs for key in run.final if key.startswith("info/")} - {metric})

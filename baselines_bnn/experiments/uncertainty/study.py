@@ -66,8 +66,8 @@ def intervals(studies: Sequence[dict[str, Any]]) -> Table:
         "Return": lambda f: f"{f['return']:,.0f}",
         "In 90%": lambda f: f"{f['coverage90']:.1%}",
         "In 50%": lambda f: f"{f['coverage50']:.1%}",
-        "Score": lambda f: f"{f['score90'] / f['constant_score']:.2f}",
-        "Without `steps_left`": lambda f: f"{f['score90_untimed'] / f['constant_score']:.2f}",
+        "Score": lambda f: f"{f['score90'] / f['constant_score']:#.2g}",
+        "Without `steps_left`": lambda f: f"{f['score90_untimed'] / f['constant_score']:#.2g}",
         "Falls": lambda f: f"{f['falls']:.0%}",
         "In 90%, before a fall": lambda f: f"{f['before_fall']:.0%}" if f["falls"] else "–",
     }

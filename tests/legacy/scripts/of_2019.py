@@ -25,6 +25,7 @@ class Goal(gym.GoalEnv):
 
     def reset(self):
         super().reset()
+        self._close = self._seed = 0
         return {"a": np.zeros(1), "b": np.ones(1)}
 
     def step(self, action):
