@@ -1,4 +1,4 @@
-"""Saved agents. The runs under data/format1 were written by release 1.0.0: never write them again."""
+"""Saved agents. Releases 1.0.0 and 1.1.0 wrote data/format1 and data/format2: never write those again."""
 
 import json
 import shutil
@@ -11,6 +11,7 @@ from gymnasium import spaces
 from support import DATA, SMALL, learn, progress, succeed, train
 
 from baselines_bnn import AlphaBNN, load
+from baselines_bnn.agents import snapshots
 from baselines_bnn.base.storage import load_tree
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.common.vec_env import DummyVecEnv, VecNormalize
@@ -37,6 +38,32 @@ def test_a_released_run_opens_and_continues(algorithm, tmp_path):
     folder = shutil.copytree(KEPT / algorithm, tmp_path / "run")
     assert train(algorithm, folder, 192, resume=True, **EXPECTED["settings"]) == 0
     assert len(progress(folder)) == 3
+    np.testing.assert_allclose(load(folder).posterior(OBS).samples, expected["passes_after_resume"], atol=1e-3)
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("algorithm", ["trpo", "ddpg"])
+def test_a_run_of_format_2_opens_and_continues(algorithm, tmp_path):
+    kept = DATA / "format2"
+    agent, expected = load(kept / algorithm), json.loads((kept / "expected.json").read_text())[algorithm]
+    np.testing.assert_allclose(agent.predict(OBS), expected["actions"], rtol=1e-5)
+    np.testing.assert_allclose(agent.posterior(OBS).samples, expected["passes"], atol=1e-5)
+    [path] = kept.glob(f"{algorithm}-*.record.json")
+    assert records.read_record(path).final == records.reduce_run(kept / algorithm).final
+    if algorithm == "trpo":
+        np.testing.assert_allclose(agent.return_interval(OBS, 0.9, 5), expected["interval"], rtol=1e-3)
+        watch = agent.watch()
+        watch.update([0.1], [2.0], -1.0, [0.5])
+        np.testing.assert_allclose([watch.score, watch.threshold], expected["watch"], rtol=1e-3)
+    else:
+        rival = load(kept / "trpo" / "best.npz")
+        actions = rival.predict(OBS)
+        rival.actor_variables[-2].assign_add([0.5])
+        snapshots.restore(kept / "both.npz", {"rival": rival})
+        np.testing.assert_array_equal(rival.predict(OBS), actions)
+
+    folder = shutil.copytree(kept / algorithm, tmp_path / "run")
+    assert train(algorithm, folder, 192, resume=True, **expected["settings"]) == 0
     np.testing.assert_allclose(load(folder).posterior(OBS).samples, expected["passes_after_resume"], atol=1e-3)
 
 
