@@ -10,7 +10,7 @@ train: setup
 	.venv/bin/mpirun -np $(RANKS) .venv/bin/python run_scripts/run_trpo.py --env Walker2d $(ARGS)
 
 test: setup
-	.venv/bin/python -m pytest -n 2 $(ARGS)
+	.venv/bin/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 quick: lint
 	.venv/bin/python -m pytest -n 2 -m "not training" $(ARGS)

@@ -113,8 +113,9 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     succeed([sys.executable, "compare.py", 1, 1024], cwd=project, PYTHONPATH=str(site))
     labels = ["--reference", "ensemble", "--label", "quantiles:Quantiles", "Quantiles"]
     assert main("report", [str(project / "logs"), *labels, f"--out={project}/report"]) == 0
-    rows = (project / "report" / "table1.tex").read_text().splitlines()[5:-2]
-    assert [row.split(" & ")[1].partition(",")[0] for row in rows] == [r"$\alpha$-{}BNN", "ensemble", "Quantiles"]
+    heading, *rows = (project / "report" / "table1.tex").read_text().splitlines()[5:-2]
+    assert r"(drag=0.2), 1,024 steps, normalize\_returns, num\_env=8" in heading
+    assert [row.split(" & ")[0] for row in rows] == [r"$\alpha$-{}BNN", "ensemble", "Quantiles"]
 
 
 @pytest.mark.parametrize(
