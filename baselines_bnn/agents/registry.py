@@ -20,8 +20,9 @@ graphs = [Graph(holds=False)]  # the last is the default
 
 def add(agent: Any, name: str) -> str:
     """It takes the place of an earlier agent of its name. Gives that name, with the scopes around it."""
-    graphs[-1].agents[graphs[-1].full_name(name)] = agent
-    return graphs[-1].full_name(name)
+    full_name = graphs[-1].full_name(name)
+    graphs[-1].agents[full_name] = agent
+    return full_name
 
 
 def hold() -> None:

@@ -8,8 +8,6 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
-
 from baselines_bnn.base.errors import NotPortedError
 from baselines_bnn.base.not_ported import GRAPH_ADVICE
 from baselines_bnn.bench import Monitor
@@ -71,8 +69,6 @@ def _additions(name: str, real: Any) -> dict[str, Any]:
         return {"session": lambda dir=None, format_strs=None: nullcontext(real.configure(dir, format_strs))}
     if name == ".common.misc_util":
         return {"SimpleMonitor": partial(Monitor, filename=None, allow_early_resets=True)}
-    if name == ".ddpg.noise":
-        return {"np": np}
     if name == ".ddpg.ddpg":
         return {"DDPG": _ddpg_until_2018(real.DDPG)}
     if name == ".ppo1.mlp_policy":

@@ -63,8 +63,10 @@ def _training(suite: str) -> tuple[list[Case], list[Ratio]]:
 
     against = tuple(name for peer, library in _PEERS[algorithm].items() for name in enter(peer, library, {}))
     alpha = {"keep_prob_V": 0.99 if algorithm == "ddpg" else 0.95, "mc_samples": 50}
-    critics = {"plain": {"critic": "plain"}, "α": alpha, "α last": alpha | {"dropout_layers": "last"}}
-    ratios = [Ratio(enter(name, "ours", own)[0].partition(" ×")[0], against) for name, own in critics.items()]  # type: ignore[arg-type]
+    critics: dict[str, Any] = {"plain": {"critic": "plain"}, "α": alpha, "α last": alpha | {"dropout_layers": "last"}}
+    for name, own in critics.items():
+        enter(name, "ours", own)
+    ratios = [Ratio(f"{title}, {name}", against) for name in critics]
     if algorithm == "ddpg":
         enter("ensemble of 2", "ours", {"critic": "ensemble", "mc_samples": 2, "target_q": "min"})
         ratios.append(Ratio(f"{title}, ensemble of 2", tuple(enter("SBX TD3", "sbx", {}, "td3"))))
