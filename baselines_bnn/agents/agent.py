@@ -38,7 +38,7 @@ from baselines_bnn.envs.spaces import (
 )
 from baselines_bnn.envs.wrapping import Statistics, read_statistics, write_statistics
 from baselines_bnn.nn.changes import announced_trace
-from baselines_bnn.nn.normalizer import Normalizer
+from baselines_bnn.nn.normalizer import ExactMeanStd, Normalizer
 from baselines_bnn.nn.numpy_network import NumpyNetwork
 
 _GRAPH_MEMBERS = ("pd", "vf", "vpred", "vpred_mc_mean", "vpred_dropout_networks", "variance", "actor_tf", "critic_tf")
@@ -204,9 +204,10 @@ class Agent:
             if saved["kind"] != self.kind:
                 raise SavedFileError(f"{path} holds a {saved['kind']} agent, and this is a {self.kind} agent.")
             self.check_spaces(path, build_space(saved["observation_space"]), build_space(saved["action_space"]))
+            built = {"exact_normalizer": False} | saved["architecture"]  # older files do not say
             for key, value in mine["architecture"].items():
-                if _without_code(saved["architecture"][key]) != _without_code(value):
-                    raise SavedFileError(f"{path} has {key} = {saved['architecture'][key]}, and this agent {value}.")
+                if _without_code(built[key]) != _without_code(value):
+                    raise SavedFileError(f"{path} has {key} = {built[key]}, and this agent {value}.")
             theirs, ours = (
                 _critic_shape(saved.get("critic"), saved["alpha_bnn"]),
                 _critic_shape(mine["critic"], mine["alpha_bnn"]),
@@ -256,6 +257,7 @@ class Agent:
         option, choice = self.value_function.critic.alpha_bnn, self.value_function.critic.option
         droq = bool(option and option.layer_norm_after_dropout)
         shared = {"normalize_observations": self.ob_rms is not None, "layer_norm_after_dropout": droq}
+        shared["exact_normalizer"] = isinstance(self.ob_rms, ExactMeanStd)
         return {
             "kind": self.kind,
             "observation_space": describe_space(self.observation_space),

@@ -1,11 +1,12 @@
 """The running observation normaliser, identical on all ranks."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from baselines_bnn.base import mpi
-from baselines_bnn.nn.normalizer import MIN_VARIANCE
+from baselines_bnn.nn.normalizer import MIN_VARIANCE, ExactMeanStd, Normalizer
 
 
 class RunningMeanStd:
@@ -32,3 +33,7 @@ class RunningMeanStd:
         mean = self._sum / self.count
         self.mean = mean.astype(np.float32)
         self.std = np.sqrt(np.maximum(self._sumsq / self.count - mean**2, MIN_VARIANCE)).astype(np.float32)
+
+
+def choose_normalizer(normalize_observations: bool, exact: bool) -> Callable[..., Normalizer] | None:
+    return (ExactMeanStd if exact else RunningMeanStd) if normalize_observations else None

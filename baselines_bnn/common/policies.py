@@ -10,12 +10,14 @@ from baselines_bnn.agents import registry
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.base.errors import NotPortedError, UsageError
+from baselines_bnn.base.fields import FINITE, check
+from baselines_bnn.base.messages import notice
 from baselines_bnn.base.runtime import placed
 from baselines_bnn.bnn.critic import build_value_function
 from baselines_bnn.bnn.option import AlphaBNN, one_option
 from baselines_bnn.common import models
 from baselines_bnn.common.distributions import make_pdtype
-from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
+from baselines_bnn.common.mpi_running_mean_std import choose_normalizer
 from baselines_bnn.nn.changes import Variable
 from baselines_bnn.nn.layers import Network
 from baselines_bnn.nn.numpy_network import NumpyNetwork
@@ -42,8 +44,10 @@ class PolicyWithValue(Agent):
         initializer: str = "orthogonal",
         normalize_observations: bool = False,
         gaussian_fixed_var: bool = True,
+        initial_logstd: float = 0.0,
+        exact_normalizer: bool = False,
     ) -> None:
-        super().__init__(ob_space, ac_space, RunningMeanStd if normalize_observations else None, (-5.0, 5.0))
+        super().__init__(ob_space, ac_space, choose_normalizer(normalize_observations, exact_normalizer), (-5.0, 5.0))
         self.pdtype = make_pdtype(ac_space)
         if value_network == "shared":
             raise NotPortedError("Actor and critic cannot share layers, or dropout would reach the actor: use 'copy'.")
@@ -55,7 +59,11 @@ class PolicyWithValue(Agent):
         self.critic = build_value_function(size, option, initializer=initializer, **self._value_choice.layers(shape))
         self.value_function = ValueFunction(self.critic)
         fixed = gaussian_fixed_var and isinstance(self.action_space, spaces.Box)
-        self._logstd = Variable(np.zeros(self.pdtype.action_size, np.float32), name="logstd") if fixed else None
+        check("initial_logstd", initial_logstd, FINITE)
+        if initial_logstd and not fixed:
+            notice("initial_logstd has no effect without continuous actions whose σ is the same in every state.")
+        logstd = np.full(self.pdtype.action_size, initial_logstd, np.float32) if fixed else None
+        self._logstd = None if logstd is None else Variable(logstd, name="logstd")
         self._actor = Network(
             size,
             self.pdtype.action_size if fixed else self.pdtype.param_size,

@@ -10,7 +10,7 @@ from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.runtime import placed
-from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
+from baselines_bnn.common.mpi_running_mean_std import choose_normalizer
 from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.envs.spaces import require_bounded_actions
 from baselines_bnn.nn.numpy_network import NumpyNetwork
@@ -32,8 +32,11 @@ class ActorCritic(Agent):
         normalize_observations: bool,
         observation_range: tuple[float, float],
         reward_scale: float,
+        exact_normalizer: bool = False,
     ) -> None:
-        super().__init__(ob_space, ac_space, RunningMeanStd if normalize_observations else None, observation_range)
+        super().__init__(
+            ob_space, ac_space, choose_normalizer(normalize_observations, exact_normalizer), observation_range
+        )
         self.actor, self.critic = actor, critic
         self.observation_range, self.reward_scale = observation_range, reward_scale
         self._centre, self._half_range = _centre_and_half_range(self.action_space)

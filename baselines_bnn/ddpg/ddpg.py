@@ -25,6 +25,7 @@ from baselines_bnn.training.loop import Limits, Part, Supervisor, Training, star
 __all__ = ["learn"]
 
 _PREVIEW_STRIDE = 3  # the diagnostics and rollout/Q_mean look at every third cycle, for a third of the cost
+_Policy = Callable[[np.ndarray], np.ndarray]
 
 
 class Cycles(NamedTuple):
@@ -34,6 +35,8 @@ class Cycles(NamedTuple):
     param_noise_adaption_interval: int
     param_noise_counter: str
     render: bool
+    random_steps: int = 0
+    schedule_end: float = 1.0
 
 
 def learn(
@@ -71,6 +74,11 @@ def learn(
     initializer: str = "orthogonal",
     target_q: str = "unmasked",
     target_pessimism: float = 0.56,
+    random_steps: int = 0,
+    target_noise: float = 0.0,
+    actor_delay: int = 1,
+    schedule_end: float = 1.0,
+    exact_normalizer: bool = False,
     bootstrap_time_limits: bool = True,
     param_noise_counter: str = "train_steps",
     memory_limit: int = 1_000_000,
@@ -94,7 +102,7 @@ def learn(
     runner = make_runner(env, bootstrap_time_limits)
     cycles = Cycles(
         int(nb_epoch_cycles), int(nb_rollout_steps), int(nb_train_steps),
-        int(param_noise_adaption_interval), param_noise_counter, render,
+        int(param_noise_adaption_interval), param_noise_counter, render, int(random_steps), schedule_end,
     )  # fmt: skip
     check("nb_epochs", nb_epochs, COUNT)
     limits = Limits(iters=nb_epochs or 500) if total_timesteps is None else Limits(total_timesteps)
@@ -118,6 +126,7 @@ def learn(
         normalize_returns, popart, normalize_observations, batch_size,
         critic_l2_reg=critic_l2_reg, actor_lr=actor_lr, critic_lr=critic_lr, clip_norm=clip_norm,
         reward_scale=reward_scale, target_q=target_q, target_pessimism=target_pessimism,
+        target_noise=target_noise, actor_delay=actor_delay, exact_normalizer=exact_normalizer,
         observation_space=ob_space, action_space=ac_space, comm=comm,
     )  # fmt: skip
 
@@ -140,6 +149,7 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Any = 
     exploration = Part(agent.get_exploration_state, agent.set_exploration_state)
     training.begin({"learner": learner}, {"replay": agent.memory, "exploration": exploration})
     rollout = _rollout if isinstance(training.runner, EnvRunner) else _rollout_of_copies
+    steps_per_cycle = cycles.nb_rollout_steps * training.runner.copies * training.comm.size
 
     while True:
         if callback:
@@ -147,17 +157,19 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Any = 
         if training.finished():
             return
         epoch, epoch_previews, epoch_actions = training.iters_so_far, [], []
+        agent.lr_factor = training.linear_schedule(cycles.schedule_end)
         for cycle in range(cycles.nb_epoch_cycles):
+            at_random = training.timesteps_so_far + cycle * steps_per_cycle < cycles.random_steps
             if not agent.param_noise:  # otherwise the perturbed actor acts, and that lasts an episode
                 agent.refresh_actor()
-            fresh = rollout(agent, training.runner, cycles)
+            fresh = rollout(agent, training.runner, cycles, agent.act_at_random if at_random else agent.explore)
             epoch_actions.append(fresh["actions"])
             if cycle % _PREVIEW_STRIDE == 0:
                 epoch_previews.append(agent.preview(fresh))
             agent.store_flat(**fresh)  # store_transition, once a cycle
 
             t = (epoch * cycles.nb_epoch_cycles + cycle + 1) * cycles.nb_rollout_steps
-            losses, distances = _train(agent, cycles, t)
+            losses, distances = _train(agent, cycles._replace(nb_train_steps=0) if at_random else cycles, t)
             agent.redraw_masks()
 
         previews, actions = np.concatenate(epoch_previews, axis=1), np.concatenate(epoch_actions)
@@ -165,11 +177,11 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Any = 
         training.end_iteration(combined_stats, footer="")  # evaluates, if that is due
 
 
-def _rollout(agent: DDPG, runner: Any, cycles: Cycles) -> dict[str, np.ndarray]:
+def _rollout(agent: DDPG, runner: Any, cycles: Cycles, explore: _Policy) -> dict[str, np.ndarray]:
     steps = []
     for _ in range(cycles.nb_rollout_steps):
         obs = runner.ob
-        action = agent.explore(obs)
+        action = explore(obs)
         if cycles.render:
             runner.env.render()
         new_obs, r, terminal, done = runner.step(agent.to_env(action))
@@ -180,9 +192,9 @@ def _rollout(agent: DDPG, runner: Any, cycles: Cycles) -> dict[str, np.ndarray]:
     return _named([np.array(column) for column in zip(*steps, strict=True)])
 
 
-def _rollout_of_copies(agent: DDPG, runner: Any, cycles: Cycles) -> dict[str, np.ndarray]:
+def _rollout_of_copies(agent: DDPG, runner: Any, cycles: Cycles, explore: _Policy) -> dict[str, np.ndarray]:
     def act(obs: np.ndarray) -> tuple[np.ndarray, Any]:
-        action = agent.explore(obs)
+        action = explore(obs)
         if cycles.render:
             runner.env.render()
         return action, agent.to_env(action)

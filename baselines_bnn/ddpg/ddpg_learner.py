@@ -1,5 +1,6 @@
 """DDPG's losses and its training step, in the order of baselines' file of this name."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,8 @@ from baselines_bnn.training.loop import Streams
 
 __all__ = ["DDPG"]
 
+_NOISE_CUT = 2.5  # deviations; Fujimoto et al. (2018) cut a noise of 0.2 at 0.5
+
 
 class Transitions(NamedTuple):
     """Observations are normalised. The leading axes are [B], or [steps, B] for a loop."""
@@ -37,9 +40,10 @@ class Transitions(NamedTuple):
     rewards: Any
     obs1: Any
     terminals1: Any
+    noise1: Any = None  # on the target's action
 
     def at(self, step: tf.Tensor) -> "Transitions":
-        return Transitions(*(tf.gather(column, step) for column in self))
+        return Transitions(*(None if column is None else tf.gather(column, step) for column in self))
 
 
 class _Inputs(NamedTuple):
@@ -73,6 +77,10 @@ def _clip(outputs: tf.Tensor, return_range: tuple[float, float]) -> tf.Tensor:
     return outputs if tuple(return_range) == (-np.inf, np.inf) else tf.clip_by_value(outputs, *return_range)
 
 
+def _if(condition: tf.Tensor | None, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    return then() if condition is None else tf.cond(condition, then, otherwise)
+
+
 class DDPG(ExploringAgent):
     """`step` and the replay buffer have actions in [−1, 1], as in baselines; `predict` has the environment's."""
 
@@ -102,6 +110,9 @@ class DDPG(ExploringAgent):
         *,
         target_q: str = "unmasked",
         target_pessimism: float = 0.56,
+        target_noise: float = 0.0,
+        actor_delay: int = 1,
+        exact_normalizer: bool = False,
         observation_space: Any = None,
         action_space: Any = None,
         comm: Any = None,
@@ -111,13 +122,16 @@ class DDPG(ExploringAgent):
             raise UsageError(f"target_q={target_q!r} needs a critic with several passes, such as the α-BNN.")
         ob_space = spaces.Box(-np.inf, np.inf, observation_shape) if observation_space is None else observation_space
         ac_space = spaces.Box(-1.0, 1.0, action_shape) if action_space is None else action_space
-        super().__init__(actor, critic, ob_space, ac_space, normalize_observations, observation_range, reward_scale)
+        super().__init__(
+            actor, critic, ob_space, ac_space, normalize_observations, observation_range, reward_scale, exact_normalizer
+        )
         self._setup_exploration(param_noise, action_noise, action_range)
         self.memory, self.gamma, self.tau, self.batch_size = memory, gamma, tau, int(batch_size)
         self.normalize_returns, self.enable_popart, self.return_range = normalize_returns, enable_popart, return_range
         self.critic_l2_reg, self.clip_norm = critic_l2_reg, clip_norm
         self.actor_lr, self.critic_lr = actor_lr, critic_lr
         self.target_q, self.target_pessimism = target_q, target_pessimism
+        self.target_noise, self.actor_delay, self.lr_factor = target_noise, int(actor_delay), 1.0
         self._comm = comm
         if self.ob_rms:
             self.ob_rms.comm = comm
@@ -143,6 +157,8 @@ class DDPG(ExploringAgent):
     def _target_Q(self, batch: Transitions, masks: Masks) -> tf.Tensor:
         """[B], in units of return."""
         critic, action = self.targets.critic, self.targets.actor(batch.obs1)
+        if batch.noise1 is not None:
+            action = tf.clip_by_value(action + batch.noise1, *self.action_range)
         if self.target_q == "unmasked":
             Q_obs1 = critic.network(batch.obs1, action)[:, 0]
         else:
@@ -168,6 +184,16 @@ class DDPG(ExploringAgent):
         critic_loss, critic_grads = critic.loss_and_gradients(
             batch.obs0, critic_target, inputs.critic_masks.at(step), batch.actions, inputs.l2
         )
+        idle = [tf.zeros(()), *(tf.zeros(variable.shape) for variable in self.actor.trainable_vars)]
+        loss, *actor_grads = _if(self._actor_moves(), lambda: self._actor_gradients(inputs, step, batch), lambda: idle)
+        gradients = [*actor_grads, *critic_grads]
+        if self.clip_norm is not None:
+            gradients = [tf.clip_by_norm(gradient, self.clip_norm) for gradient in gradients]
+        return flatten(gradients), tf.stack([critic_loss, loss])
+
+    def _actor_gradients(self, inputs: _Inputs, step: tf.Tensor, batch: Transitions) -> list[tf.Tensor]:
+        """After its loss."""
+        critic, scale = self.value_function.critic, self.value_function.scale
         with tf.GradientTape() as actor_tape:
             action = self.actor(batch.obs0)
         picks = None if inputs.picks is None else tf.gather(inputs.picks, step)
@@ -180,18 +206,22 @@ class DDPG(ExploringAgent):
             return loss, tape.gradient(loss, action)
 
         loss, slope = inputs.actor_masks.at(step).choose_form(loss_and_slope)
-        actor_grads = actor_tape.gradient(action, self.actor.trainable_vars, slope, unconnected_gradients="zero")
-        gradients = [*actor_grads, *critic_grads]
-        if self.clip_norm is not None:
-            gradients = [tf.clip_by_norm(gradient, self.clip_norm) for gradient in gradients]
-        return flatten(gradients), tf.stack([critic_loss, loss])
+        return [loss, *actor_tape.gradient(action, self.actor.trainable_vars, slope, unconnected_gradients="zero")]
 
     def _apply(self, inputs: _Inputs, gradient: tf.Tensor) -> None:
-        split = self.actor_optimizer.flat.size
-        self.actor_optimizer.apply(gradient[:split], inputs.actor_lr)
+        split, moves = self.actor_optimizer.flat.size, self._actor_moves()
         self.critic_optimizer.apply(gradient[split:], inputs.critic_lr)
-        if inputs.move_targets:
-            self.targets.follow(self.tau)
+
+        def move_actor() -> None:
+            self.actor_optimizer.apply(gradient[:split], inputs.actor_lr)
+            if inputs.move_targets:
+                self.targets.follow(self.tau)
+
+        _if(moves, move_actor, lambda: None)
+
+    def _actor_moves(self) -> tf.Tensor | None:
+        """In the coming gradient step; None where it does in all."""
+        return None if self.actor_delay == 1 else tf.equal((self.critic_optimizer.t + 1) % self.actor_delay, 0)
 
     def _preview(self, batch: Transitions, masks: Masks, target_masks: Masks) -> tf.Tensor:
         obs, value = tf.concat([batch.obs0, batch.obs0], axis=0), self.value_function
@@ -220,21 +250,32 @@ class DDPG(ExploringAgent):
         return float(critic_loss), float(actor_loss)
 
     def train_steps(self, steps: int, move_targets: bool = True) -> np.ndarray:
-        """`train` and `update_target_net`, that many times in one compiled loop. Gives the losses, [steps, 2]."""
+        """`train` and `update_target_net`, that many times in one compiled loop. Gives the losses, [steps, 2].
+
+        The actor's is NaN in a step that it sits out.
+        """
         if not self._initialized:
             self.initialize()
         rng, value = self._streams.masks, self.value_function
         batches = self._transitions(self._sample(steps * self.batch_size), steps, self.batch_size)
+        if self.target_noise:
+            normal = self._streams.batches.standard_normal(batches.actions.shape, np.float32)
+            batches = batches._replace(noise1=np.float32(self.target_noise) * normal.clip(-_NOISE_CUT, _NOISE_CUT))
         current = (value.masks, self.actor_masks, self.target_masks)
         masks = [value.training_masks(rng, steps, one) if one.keep else one for one in current]
         picks = value.critic.draw_picks(rng, (steps, self.batch_size))
         l2 = np.asarray(self._l2(), np.float32) if self._l2() else 0.0
-        actor_lr, critic_lr = (np.asarray(rate, np.float32) for rate in (self.actor_lr, self.critic_lr))
-        constants = (self.gamma, self.tau, self.clip_norm, self.target_pessimism)
+        actor_lr, critic_lr = (
+            np.asarray(self.lr_factor * rate, np.float32) for rate in (self.actor_lr, self.critic_lr)
+        )
+        constants = (self.gamma, self.tau, self.clip_norm, self.target_pessimism, self.actor_delay)
         inputs = _Inputs(batches, masks[0], masks[1], masks[2], picks, l2, actor_lr, critic_lr, move_targets, constants)
         losses = self._loop(steps, inputs)
         if not np.isfinite(losses).all():
             raise TrainingError("Training diverged: DDPG's losses are no longer finite. Try smaller learning rates.")
+        if self.actor_delay > 1:
+            numbers = self.critic_optimizer.t.numpy() - np.arange(steps)[::-1]
+            losses[numbers % self.actor_delay != 0, 1] = np.nan
         return losses
 
     def initialize(self, sess: Any = None) -> None:

@@ -44,6 +44,9 @@ class Settings(RunSettings):
         0.01, "rate at which the target networks follow (the precision τ is --dropout_tau_V)", FRACTION, _TRAINING
     )
     clip_norm: float | None = setting(None, "limit on the norm of each variable's gradient", POSITIVE, _TRAINING)
+    random_steps: int = setting(0, "act at random, and do not train, for the first N steps over all ranks", WHOLE)
+    target_noise: float = setting(0.0, "σ of a noise on the target's action, cut at 2.5 σ", NOT_NEGATIVE, _TRAINING)
+    actor_delay: int = setting(1, "move the actor and the targets every N-th gradient step", COUNT, _TRAINING)
     reward_scale: float = setting(1.0, "factor on the rewards that the critic learns", POSITIVE)
     noise_type: str = setting("adaptive-param_0.2", "none, adaptive-param_S, normal_S or ou_S; join two by a comma")
     param_noise_adaption_interval: int = setting(

@@ -55,6 +55,9 @@ class ExploringAgent(ActorCritic):
             action = action.clip(*self.action_range)
         return action
 
+    def act_at_random(self, flat: np.ndarray) -> np.ndarray:
+        return self._noise_rng.uniform(*self.action_range, (*flat.shape[:-1], self.actor.nb_actions))
+
     def _noise_rows(self, actions: np.ndarray) -> np.ndarray:
         first, *others = self._noises(len(actions))[: len(actions)]
         drawn = first()

@@ -55,7 +55,7 @@ def epoch_row(
         "rollout/actions_mean": float(actions_mean),
         "rollout/actions_std": float(actions_std),
         "train/loss_critic": mean_or_nan(losses[:, 0]),
-        "train/loss_actor": mean_or_nan(losses[:, 1]),
+        "train/loss_actor": mean_or_nan(losses[~np.isnan(losses[:, 1]), 1]),
         "train/param_noise_distance": float(np.mean(distances or 0.0)),
         "total/duration": training.elapsed,
         "total/steps_per_second": training.timesteps_so_far / training.elapsed,

@@ -1,14 +1,16 @@
-"""What networks need of an observation normaliser."""
+"""What networks need of an observation normaliser, and one that does not distort."""
 
 from typing import Any, Protocol
 
 import numpy as np
 
+from baselines_bnn.base import mpi
+
 MIN_VARIANCE = 1e-2  # baselines' floor, for observations and returns
 
 
 class Normalizer(Protocol):
-    """common.mpi_running_mean_std.RunningMeanStd. Every update makes `mean` a new array."""
+    """ExactMeanStd, or common.mpi_running_mean_std.RunningMeanStd. Every update makes `mean` a new array."""
 
     mean: np.ndarray
     std: np.ndarray
@@ -19,3 +21,30 @@ class Normalizer(Protocol):
     def get_state(self) -> dict[str, Any]: ...
 
     def set_state(self, state: dict[str, Any]) -> None: ...
+
+
+class ExactMeanStd:
+    """The mean and deviation of what any rank passed to `update`, without baselines' prior and its floor of 0.1."""
+
+    def __init__(self, shape: tuple[int, ...], comm: Any = None) -> None:
+        self.comm = comm
+        self.set_state({"mean": np.zeros(shape), "variance": np.ones(shape), "count": 0.0})
+
+    def update(self, x: np.ndarray) -> None:
+        """Add a batch. Every rank must call this."""
+        comm, x = mpi.or_world(self.comm), np.asarray(x, np.float64).reshape(-1, self._mean.size)
+        totals = mpi.total(comm, np.append((x - self._mean).sum(axis=0), len(x)))
+        count = self.count + totals[-1]
+        shift = totals[:-1] / count
+        squares = mpi.total(comm, np.square(x - (self._mean + shift)).sum(axis=0))
+        variance = (self.count * (self._variance + shift**2) + squares) / count
+        self.set_state({"mean": self._mean + shift, "variance": variance, "count": count})
+
+    def get_state(self) -> dict[str, Any]:
+        return {"mean": self._mean, "variance": self._variance, "count": self.count}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._mean, self._variance, self.count = state["mean"], state["variance"], float(state["count"])
+        floor = 1e-8 + 1e-5 * np.abs(self._mean)  # or float32's rounding of a constant feature would be blown up
+        self.mean = self._mean.astype(np.float32)
+        self.std = np.maximum(np.sqrt(self._variance), floor).astype(np.float32)

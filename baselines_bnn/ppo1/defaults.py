@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
-from baselines_bnn.base.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, WHOLE, Needs, inherited, setting
+from baselines_bnn.base.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Needs, inherited, setting
 from baselines_bnn.training.settings import OnPolicySettings, require_within
 
 __all__ = ["mujoco", "paper"]
@@ -17,6 +17,8 @@ _SECOND_STEP = Needs(
     lambda s: s.optim_epochs > 1 or 0 < 2 * (s.optim_batchsize or 0) <= s.timesteps_per_actorbatch,
     reset=False,
 )
+_SECOND_EPOCH = Needs("--optim_epochs above 1", lambda s: s.optim_epochs > 1)
+_OF_THE_POLICY = ("alpha_bnn", "critic", "initializer", "initial_logstd", "exact_normalizer")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,9 @@ class Settings(OnPolicySettings):
     optim_batchsize: int = setting(64, "minibatch size; 0 is the whole batch", WHOLE)
     adam_epsilon: float = setting(1e-5, "Adam's ε", POSITIVE)
     schedule: str = setting("linear", "of the step size", ("constant", "linear"))
+    schedule_end: float = setting(0.0, "the share of the step size at which the schedule ends", UNIT, _SCHEDULE)
+    max_grad_norm: float | None = setting(None, "limit on the norm of the actor's gradient, and the critic's", POSITIVE)
+    recompute_advantages: bool = setting(False, "value the batch anew before each epoch", None, _SECOND_EPOCH)
 
     @staticmethod
     def check_together(values: Any) -> None:
@@ -55,7 +60,7 @@ class Settings(OnPolicySettings):
 
     def learn_keywords(self, builder: Callable[..., Any] | None = None) -> dict[str, Any]:
         keywords = super().learn_keywords(builder)
-        policy = {name: keywords.pop(name) for name in ("alpha_bnn", "critic", "initializer") if name in keywords}
+        policy = {name: keywords.pop(name) for name in _OF_THE_POLICY if name in keywords}
         actor, critic = self.network(False, self.actor_widths), self.network(self.layer_norm, self.critic_widths)
         return {"policy_fn": partial(_mlp_policy, **policy, network=actor, value_network=critic), **keywords}
 

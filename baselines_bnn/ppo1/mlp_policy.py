@@ -25,6 +25,8 @@ class MlpPolicy(PolicyWithValue):
         initializer: str = "normc",
         network: Any = None,
         value_network: Any = None,
+        initial_logstd: float = 0.0,
+        exact_normalizer: bool = False,
     ) -> None:
         self.scope = name
         super().__init__(
@@ -37,4 +39,6 @@ class MlpPolicy(PolicyWithValue):
             initializer=initializer,
             normalize_observations=True,
             gaussian_fixed_var=gaussian_fixed_var,
+            initial_logstd=initial_logstd,
+            exact_normalizer=exact_normalizer,
         )

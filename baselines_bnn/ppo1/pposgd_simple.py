@@ -29,6 +29,7 @@ from baselines_bnn.training.on_policy import (
     prepare_critic,
     progress_row,
     standardized,
+    with_new_advantages,
 )
 from baselines_bnn.training.rollouts import Collector, add_vtarg_and_adv, flatten_lists, traj_segment_generator
 from baselines_bnn.training.settings import default_value_l2
@@ -80,6 +81,14 @@ def _lossandgrad(
     return g, tf.stack([pol_surr, pol_entpen, vf_loss, kl, ent])
 
 
+def _adam_step(pi: PolicyWithValue, adam: MpiAdam, max_grad_norm: float | None, inputs: _Inputs, g: tf.Tensor) -> None:
+    """On the ranks' mean gradient. Its two parts are clipped apart, since the critics' losses differ in scale."""
+    if max_grad_norm:
+        split = sum(variable.shape.num_elements() for variable in pi.actor_variables)
+        g = flatten([tf.clip_by_norm(part, max_grad_norm) for part in (g[:split], g[split:])])
+    adam.apply(g, inputs.stepsize)
+
+
 def _losses(pi: PolicyWithValue, entcoeff: float, l2: float, inputs: _Inputs, passes: tf.Tensor) -> tf.Tensor:
     """LOSS_NAMES on the whole batch, given the critic's passes [K, T] in units of return."""
     batch, outputs = inputs.batch, pi.value_function.scale.normalize(tf.transpose(passes))
@@ -116,6 +125,9 @@ def learn(
     # From here on, ours; docs/api.md describes them.
     critic_l2_reg: float | None = None,
     anneal_clip: bool = False,
+    schedule_end: float = 0.0,
+    max_grad_norm: float | None = None,
+    recompute_advantages: bool = False,
     normalize_returns: bool = False,
     bootstrap_time_limits: bool = True,
     seed: int | None = None,
@@ -152,9 +164,7 @@ def learn(
         return mpi.average(comm, np.asarray(x))
 
     lossandgrad = partial(_lossandgrad, pi, entcoeff, l2)
-    step = Stage(
-        lossandgrad, allmean, lambda inputs, g: adam.apply(g, inputs.stepsize), adam.flat.size, len(loss_names)
-    )
+    step = Stage(lossandgrad, allmean, partial(_adam_step, pi, adam, max_grad_norm), adam.flat.size, len(loss_names))
     optimize = StepLoop([step], adam.variables, comm)
     compute_pd = Compiled(pi.pd_params)
     compute_losses = Compiled(partial(_losses, pi, entcoeff, l2))
@@ -173,7 +183,7 @@ def learn(
             callback(locals() | training.as_locals(), globals())
         if training.finished():
             return pi
-        cur_lrmult = 1 - training.timesteps_so_far / max_timesteps if schedule == "linear" else 1.0
+        cur_lrmult = training.linear_schedule(schedule_end) if schedule == "linear" else 1.0
         training.log(f"********** Iteration {training.iters_so_far} ************")
 
         seg = next(seg_gen)  # its values are the mean of the critic's K passes
@@ -188,15 +198,19 @@ def learn(
 
         # optim_epochs passes over the batch in one compiled loop, with one allmean and one Adam step per minibatch.
         minibatches = epoch_minibatches(training.streams.batches, horizon, minibatch_size, epochs)
-        masks = pi.value_function.training_masks(training.streams.masks, len(minibatches))
         clip = clip_param * cur_lrmult if anneal_clip else clip_param
         scalars = (np.asarray(value, np.float32) for value in (optim_stepsize * cur_lrmult, clip))
-        inputs = _Inputs(batch, compute_pd(batch.obs), minibatches, masks, *scalars)
-        losses = optimize(len(minibatches), inputs)
+        inputs, history = _Inputs(batch, compute_pd(batch.obs), minibatches, Masks(), *scalars), list[np.ndarray]()
+        for part in np.split(minibatches, epochs if recompute_advantages else 1):
+            if history:
+                inputs = inputs._replace(batch=with_new_advantages(pi, batch, seg_gen.valued(seg), gamma, lam))
+            masks = pi.value_function.training_masks(training.streams.masks, len(part))
+            history.append(optimize(len(part), inputs._replace(minibatches=part, masks=masks)))
+        losses = np.concatenate(history)
         by_epoch = [fmt_row(13, row) for row in losses.reshape(epochs, -1, len(loss_names)).mean(axis=1)]
         training.log("\n".join(["Optimizing...", fmt_row(13, loss_names), *by_epoch]))
 
-        last_epoch = inputs._replace(minibatches=minibatches[-(horizon // minibatch_size) :], masks=Masks())
+        last_epoch = inputs._replace(minibatches=minibatches[-(horizon // minibatch_size) :])
         meanlosses = allmean(compute_losses(last_epoch, pi.value_function.passes(batch.obs.numpy())))
         training.log(f"Evaluating losses...\n{fmt_row(13, meanlosses)}")
         pi.value_function.redraw_masks(training.streams.masks)

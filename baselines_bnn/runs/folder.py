@@ -110,9 +110,8 @@ def inspect_for_resume(folder: Path, settings: RunSettings, ranks: int) -> tuple
     check_logs(folder, manifest["log_lines"])
     notices = []
     if extended:
-        moved = (
-            "; the linear schedule stretches, so the step size rises again" if new.get("schedule") == "linear" else ""
-        )
+        falls = new.get("schedule", "linear") == "linear" and new["schedule_end"] < 1
+        moved = "; the linear schedule stretches, so the step size rises again" if falls else ""
         notices.append(f"Extending the run from {old['num_timesteps']:,} to {new['num_timesteps']:,} steps{moved}.")
     if manifest["ranks"] != ranks:
         notices.append(f"The checkpoint is of {manifest['ranks']} rank(s) and this run has {ranks}: it is not exact.")

@@ -165,10 +165,16 @@ class Training:
             self._write(**self.unwritten)
 
     def finished(self) -> bool:
-        if not any(self.limits):
-            return True
+        return self.progress() >= 1
+
+    def progress(self) -> float:
+        """The share of the limit that is used up."""
         reached = Limits(self.timesteps_so_far, self.episodes_so_far, self.iters_so_far, self._seconds)
-        return any(0 < limit <= value for limit, value in zip(self.limits, reached, strict=True))
+        return next((value / limit for limit, value in zip(self.limits, reached, strict=True) if limit), 1.0)
+
+    def linear_schedule(self, end: float) -> float:
+        """The factor on this iteration's step sizes, on its way from 1 to `end`."""
+        return 1 - (1 - end) * self.progress()
 
     @property
     def elapsed(self) -> float:

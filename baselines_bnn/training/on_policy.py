@@ -9,7 +9,7 @@ from baselines_bnn.common.math_util import explained_variance
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.training.evaluation import mean_or_nan
 from baselines_bnn.training.loop import Training
-from baselines_bnn.training.rollouts import Segment
+from baselines_bnn.training.rollouts import Segment, add_vtarg_and_adv
 
 EVAL_SHARE = 0.05  # evaluation steps per training step
 
@@ -43,6 +43,12 @@ def make_batch(pi: PolicyWithValue, ob: np.ndarray, ac: np.ndarray, atarg: np.nd
     """A segment in the units that the normalisers now have."""
     pi.remember(ob)
     return Batch(*map(tf.constant, (pi.normalize(ob), ac, atarg, pi.value_function.to_outputs(tdlamret))))
+
+
+def with_new_advantages(pi: PolicyWithValue, batch: Batch, seg: Segment, gamma: float, lam: float) -> Batch:
+    """`batch`, once its segment has been valued again."""
+    add_vtarg_and_adv(seg, gamma, lam)
+    return batch._replace(advantages=standardized(seg["adv"]), targets=pi.value_function.to_outputs(seg["tdlamret"]))
 
 
 def progress_row(training: Training, pi: PolicyWithValue, seg: Segment, new_episodes: int) -> dict[str, Any]:

@@ -42,7 +42,13 @@ class Collector:
             "ep_rets": [episode.total for episode in finished],
         }
         seg["prevac"] = np.concatenate([np.zeros_like(seg["ac"][:1]), seg["ac"][:-1]])
-        add_values(pi, seg, next_ob, bool(new[-1]), cuts, self._streams.masks)
+        self._ends = next_ob, bool(new[-1]), cuts
+        return self.valued(seg)
+
+    def valued(self, seg: Segment) -> Segment:
+        """A copy of the latest segment, with the values that the critic now gives it."""
+        seg = dict(seg)
+        add_values(self._pi, seg, *self._ends, self._streams.masks)
         return seg
 
     def _noise(self, count: int) -> np.ndarray:

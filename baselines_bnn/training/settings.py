@@ -11,6 +11,7 @@ from baselines_bnn.base import literals
 from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.fields import (
     COUNT,
+    FINITE,
     NOT_NEGATIVE,
     SEED,
     UNIT,
@@ -69,6 +70,7 @@ _OWN_LAYER_NORM = Needs(
     lambda s: not (s.critic == "alpha" and s.layer_norm_after_dropout) or s.algorithm == "ddpg",
     reset=False,
 )
+_NORMALIZED = Needs("--normalize_observations", lambda s: getattr(s, "normalize_observations", True))
 _MLP = declared(MlpSettings)
 
 
@@ -129,6 +131,10 @@ class RunSettings(_AlphaFlags):
     activation: str = _of_mlp("activation", "relu")
     layer_norm: bool = _of_mlp("layer_norm", False, _OWN_LAYER_NORM)
     initializer: str = setting("normc", "of the weights", ("normc", "orthogonal", "glorot"))
+    exact_normalizer: bool = setting(
+        False, "standardise observations without baselines' prior and its floor of 0.1 on σ", None, _NORMALIZED
+    )
+    schedule_end: float = setting(1.0, "the step sizes fall linearly to this share of their start", UNIT)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -304,6 +310,9 @@ class RunSettings(_AlphaFlags):
 class OnPolicySettings(RunSettings):
     lam: float = setting(
         0.98, "λ of generalised advantage estimation", UNIT, Needs("--gamma above 0", lambda s: s.gamma)
+    )
+    initial_logstd: float = setting(
+        0.0, "log σ of continuous actions at the start", FINITE, Needs("a new policy", lambda s: not s.load_path)
     )
 
 

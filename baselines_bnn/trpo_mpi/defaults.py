@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from baselines_bnn.base.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, WHOLE, Needs, setting
+from baselines_bnn.base.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Needs, setting
 from baselines_bnn.common.models import mlp
 from baselines_bnn.training.settings import OnPolicySettings, require_within
 
@@ -30,6 +30,8 @@ class Settings(OnPolicySettings):
     max_kl: float = setting(0.01, "size of the trust region", POSITIVE)
     cg_iters: int = setting(10, "conjugate-gradient steps", COUNT)
     cg_damping: float = setting(0.1, "added to the Fisher matrix's diagonal", NOT_NEGATIVE)
+    fisher_stride: int = setting(5, "estimate the Fisher matrix on every N-th step", COUNT)
+    schedule_end: float = setting(1.0, "max_kl falls linearly to this share of its start", UNIT)
     ent_coef: float = setting(0.0, "weight of the entropy bonus", FINITE)
     vf_iters: int = setting(5, "passes of the critic over each batch", WHOLE)
     vf_stepsize: float = setting(3e-4, "the critic's Adam step size", NOT_NEGATIVE, _FIT)

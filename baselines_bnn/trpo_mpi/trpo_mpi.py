@@ -37,7 +37,6 @@ from baselines_bnn.trpo_mpi.defaults import Settings
 __all__ = ["add_vtarg_and_adv", "flatten_lists", "learn", "traj_segment_generator"]
 
 LOSS_NAMES = ["optimgain", "meankl", "entloss", "surrgain", "entropy"]
-_FISHER_STRIDE = 5  # the Fisher matrix is estimated on every fifth sample
 _LINE_SEARCH_TRIALS = 10
 
 
@@ -109,6 +108,10 @@ def learn(
     initializer: str = "orthogonal",
     value_network: Any = None,
     vf_batch_size: int = 64,
+    initial_logstd: float = 0.0,
+    exact_normalizer: bool = False,
+    fisher_stride: int = 5,
+    schedule_end: float = 1.0,
     eval_env: Any = None,
     eval_episodes: int = 5,
     eval_interval: int | None = None,
@@ -129,7 +132,7 @@ def learn(
     runner = make_runner(env, bootstrap_time_limits)
     ob_space, ac_space = runner.observation_space, runner.action_space
     if isinstance(network, PolicyWithValue):
-        if alpha_bnn or critic or value_network or network_kwargs:
+        if alpha_bnn or critic or value_network or network_kwargs or initial_logstd or exact_normalizer:
             raise UsageError("A finished policy brings its own networks, so learn takes no keywords about them.")
         pi = network
     else:
@@ -142,6 +145,8 @@ def learn(
             critic=critic,
             initializer=initializer,
             normalize_observations=normalize_observations,
+            initial_logstd=initial_logstd,
+            exact_normalizer=exact_normalizer,
         )
     l2 = default_value_l2(pi.critic.alpha_bnn, normalize_returns) if critic_l2_reg is None else critic_l2_reg
     var_list, vf_var_list, loss_names = pi.actor_variables, pi.critic.trainable_variables, LOSS_NAMES
@@ -174,6 +179,7 @@ def learn(
             callback(locals() | training.as_locals(), globals())
         if training.finished():
             return pi
+        cur_max_kl = max_kl * training.linear_schedule(schedule_end)
         training.log(f"********** Iteration {training.iters_so_far} ************")
 
         seg = next(seg_gen)  # its values are the mean of the critic's K passes
@@ -185,7 +191,7 @@ def learn(
         if pi.ob_rms:
             pi.ob_rms.update(ob)  # sums over ranks
         batch = make_batch(pi, ob, ac, atarg, tdlamret)
-        fvpargs = tf.constant(batch.obs.numpy()[::_FISHER_STRIDE])
+        fvpargs = tf.constant(batch.obs.numpy()[:: int(fisher_stride)])
 
         def fisher_vector_product(p: np.ndarray, fvpargs: tf.Tensor = fvpargs) -> np.ndarray:
             return allmean(compute_fvp(fvpargs, p)) + np.float32(cg_damping) * p
@@ -202,7 +208,7 @@ def learn(
             with np.errstate(all="ignore"):  # an ill-conditioned system may overflow
                 stepdir = cg(fisher_vector_product, g, cg_iters=int(cg_iters))
                 shs = 0.5 * (stepdir @ fisher_vector_product(stepdir))
-                fullstep = stepdir * np.sqrt(max_kl / shs)
+                fullstep = stepdir * np.sqrt(cur_max_kl / shs)
             if not np.isfinite(fullstep).all():
                 training.log("The Fisher system is ill-conditioned; the policy stays as it is.")
                 fullstep = np.zeros_like(g)
@@ -217,7 +223,7 @@ def learn(
                 training.log(f"Expected: {expectedimprove:.3f} Actual: {improve:.3f}")
                 if not np.isfinite(meanlosses).all():
                     training.log("The losses are not finite; halving the step.")
-                elif kl > 1.5 * max_kl:
+                elif kl > 1.5 * cur_max_kl:
                     training.log("The KL constraint is violated; halving the step.")
                 elif improve < 0:
                     training.log("The surrogate did not improve; halving the step.")
