@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from baselines_bnn.base.launcher import launcher_size, started_by_srun
 from baselines_bnn.base.runtime import default_variables
 
 _Result = TypeVar("_Result")
+_SECONDS_TO_FORWARD = 1.0  # on an abort, mpirun drops the output that it has not yet passed on, such as the cause
 
 
 @functools.cache
@@ -64,6 +66,7 @@ def abort(comm: Any, status: int = 1) -> None:
     """End every rank. A normal exit would wait in MPI_Finalize for ranks that are waiting for this one."""
     sys.stdout.flush()
     sys.stderr.flush()
+    time.sleep(_SECONDS_TO_FORWARD)
     comm.Abort(status)
     os._exit(status)
 
