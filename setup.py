@@ -11,7 +11,7 @@ setup(
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     packages=find_packages(include=["baselines_bnn", "baselines_bnn.*"]),
-    package_data={"baselines_bnn": ["py.typed", "experiments/sweeps/*.toml"]},
+    package_data={"baselines_bnn": ["py.typed", "experiments/sweeps/*.toml", "experiments/tuning/spaces/*.toml"]},
     python_requires=">=3.11,<3.14",
     install_requires=[
         "tensorflow~=2.22.0",
@@ -29,6 +29,6 @@ setup(
         "rich>=13",
         "imageio[ffmpeg]>=2.36",
     ],
-    extras_require={"wandb": ["wandb>=0.22"]},
+    extras_require={"tune": ["optuna>=5", "tomli-w>=1"], "wandb": ["wandb>=0.22"]},
     entry_points={"console_scripts": ["baselines-bnn = baselines_bnn.cli.main:main"]},
 )

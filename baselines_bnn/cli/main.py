@@ -11,6 +11,7 @@ from baselines_bnn.cli.failures import guard
 _COMMANDS = {
     "play": "evaluate, show, record or export a saved agent",
     "sweep": "run a grid of experiments",
+    "tune": "search for good settings",
     "report": "make tables and figures from runs",
     "benchmark": "measure speed, beside other libraries",
     "legacy": "run an old baselines script without an edit",

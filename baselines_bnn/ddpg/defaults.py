@@ -1,6 +1,7 @@
 """Keywords for `ddpg.learn`: the paper's, and baselines'."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -9,10 +10,11 @@ from baselines_bnn.base.fields import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, W
 from baselines_bnn.bnn.kinds import kind_of_critic
 from baselines_bnn.bnn.option import PASSES, SPREAD, AlphaBNN
 from baselines_bnn.ddpg import noise
-from baselines_bnn.training.settings import RunSettings
+from baselines_bnn.training.settings import LEAST_MINIBATCH, RunSettings
 
 __all__ = ["mujoco", "paper"]
 
+_EPOCH_STEPS = 2000  # over all ranks, under the tuned preset
 _TRAINING = Needs("--nb_train_steps above 0", lambda s: s.nb_train_steps > 0, reset=False)
 _PARAM_NOISE = Needs("--noise_type adaptive-param_S", lambda s: "adaptive-param" in (s.noise_type or ""))
 _BY_SHARE = Needs("the default --eval_interval", lambda s: s.eval_interval is None)
@@ -28,6 +30,7 @@ class Settings(RunSettings):
     log_key: ClassVar[str] = "total/epochs"
     iteration_name: ClassVar[str] = "epoch"
     paper_options: ClassVar[dict[str, dict[str, Any]]] = {"": {"keep_prob": 0.99}}
+    tuned: ClassVar[dict[str, dict[str, Any]]] = {"alpha": {}, "plain": {}}
 
     num_timesteps: int = inherited(RunSettings, "num_timesteps", 1_000_000)
     initializer: str = inherited(RunSettings, "initializer", "glorot")
@@ -100,6 +103,19 @@ class Settings(RunSettings):
         return super().memory_needs(ob_size, ac_size) | {
             "the replay buffer (memory_limit)": row * self.memory_limit,
             "a cycle's minibatches (batch_size, nb_train_steps)": 4 * row * self.batch_size * self.nb_train_steps,
+        }
+
+    def _shared_out(self, ranks: int, given: Collection[str]) -> dict[str, Any]:
+        """The recipes take one gradient step for each step of the task, and the ranks share each minibatch."""
+        tasks = ranks * self.num_env
+        rollout = self.nb_rollout_steps if "nb_rollout_steps" in given else max(self.nb_rollout_steps // tasks, 1)
+        return {
+            "nb_rollout_steps": rollout,
+            "nb_train_steps": rollout * tasks,
+            "nb_epoch_cycles": max(round(_EPOCH_STEPS / (rollout * tasks)), 1),
+            "nb_eval_steps": math.ceil(rollout * self.num_env / 10),
+            "batch_size": max(self.batch_size // ranks, LEAST_MINIBATCH),
+            "random_steps": min(self.random_steps, self.num_timesteps // 10),
         }
 
     def _minibatches(self) -> tuple[int, int]:

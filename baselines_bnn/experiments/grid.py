@@ -86,7 +86,9 @@ def _jobs(grid: Mapping[str, Any]) -> Iterator[Job]:
         check("ranks", ranks, COUNT)
         own = _own(varied, cls)
         for seed, *values in itertools.product(axes["seeds"], *own.values()):
-            settings = cls(env=env, critic=critic, seed=seed, **dict(zip(own, values, strict=True)))
+            settings = cls.on_preset(
+                {"env": env, "critic": critic, "seed": seed, **dict(zip(own, values, strict=True))}, int(ranks)
+            )
             lacking = dict(settings.idle(own))
             used, idle = used | (own.keys() - lacking), lacking | idle
             yield Job(settings.resolved(), int(ranks))

@@ -12,9 +12,12 @@ from baselines_bnn.runs.options import RunOptions
 
 
 def require_runnable(jobs: Sequence[Job]) -> None:
-    for job, outcome in _checked(jobs):
-        if isinstance(outcome, Exception):
-            raise UsageError(f"{job.name} would fail: {outcome}")
+    if refusal := first_refusal(jobs):
+        raise UsageError(f"{refusal[0].name} would fail: {refusal[1]}")
+
+
+def first_refusal(jobs: Sequence[Job]) -> tuple[Job, Exception] | None:
+    return next(((job, outcome) for job, outcome in _checked(jobs) if isinstance(outcome, Exception)), None)
 
 
 def jobs_at_a_time(jobs: Sequence[Job]) -> int:

@@ -12,14 +12,14 @@ _ABOUT_THE_RUN = ("env", "env_kwargs", "env_wrapper", "seed", "critic", "num_tim
 _LONGEST_NAME = 150
 
 
-def changes(algorithm: str, settings: dict[str, Any]) -> dict[str, Any]:
+def changes(algorithm: str, settings: dict[str, Any], ranks: int = 1) -> dict[str, Any]:
     """The flags, besides task, seed, critic and length, that give these resolved settings."""
-    return dict(_changes(algorithm, json.dumps(settings | {"seed": 0})))
+    return dict(_changes(algorithm, json.dumps(settings | {"seed": 0}), ranks))
 
 
 @functools.lru_cache(4096)
-def _changes(algorithm: str, settings: str) -> dict[str, Any]:
-    found = ALGORITHMS[algorithm].from_json(json.loads(settings)).changes()
+def _changes(algorithm: str, settings: str, ranks: int) -> dict[str, Any]:
+    found = ALGORITHMS[algorithm].from_json(json.loads(settings)).changes(ranks)
     return {name: value for name, value in found.items() if name not in _ABOUT_THE_RUN}
 
 
@@ -33,7 +33,7 @@ def show(name: str, value: Any) -> str:
 
 def run_name(algorithm: str, settings: dict[str, Any], ranks: int) -> str:
     """It depends on this run alone, so it stays the same when a grid grows."""
-    differences = changes(algorithm, settings)
+    differences = changes(algorithm, settings, ranks)
     if settings["num_timesteps"] != ALGORITHMS[algorithm].num_timesteps:
         differences["steps"] = settings["num_timesteps"]
     if ranks > 1:

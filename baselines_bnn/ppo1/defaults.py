@@ -33,6 +33,8 @@ class Settings(OnPolicySettings):
         "walker2d": {"keep_prob": 0.95, "mc_samples": 25},
         "": {"keep_prob": 0.95},
     }
+    tuned: ClassVar[dict[str, dict[str, Any]]] = {"alpha": {}, "plain": {}}
+    sizes: ClassVar[tuple[str, str]] = ("timesteps_per_actorbatch", "optim_batchsize")
 
     gamma: float = inherited(OnPolicySettings, "gamma", 0.995)
     lam: float = inherited(OnPolicySettings, "lam", 0.97)

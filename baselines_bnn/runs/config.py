@@ -33,7 +33,7 @@ def resolve(algorithm: str, keywords: Mapping[str, Any], ranks: int) -> tuple[Ru
     if from_file.get("env_kwargs") and given.get("env_kwargs"):  # a flag beats the file key by key
         old, new = (literals.keywords("env_kwargs", source["env_kwargs"]) for source in (from_file, given))
         values["env_kwargs"] = old | new
-    settings = cls(**{name: value for name, value in values.items() if name in declared(cls)})
+    settings = cls.on_preset({name: value for name, value in values.items() if name in declared(cls)}, ranks)
     options = RunOptions(**{name: value for name, value in values.items() if name in declared(RunOptions)})
     notices += idle_notices(settings.idle(named))
     if options.allow_other_task and not settings.load_path:
@@ -65,7 +65,7 @@ def _from_metadata(
         saved = cls.from_json(metadata["settings"])
     values = {name: getattr(saved, name) for name in declared(cls)}
     if given.get("critic", saved.critic) != saved.critic:  # the other critic brings its own defaults
-        values = {"env": saved.env, **saved.changes()}
+        values = {"env": saved.env, **saved.changes(metadata.get("ranks", 1))}
     taken = replace(saved, **{name: getattr(cls, name) for name in ("env", "env_wrapper", "critic") if name in given})
     code = Task(taken.env, wrappers=tuple(taken.env_wrapper or ())).foreign_code() + [taken.critic] * (
         ":" in taken.critic

@@ -26,6 +26,7 @@ from baselines_bnn.base.fields import (
     setting,
     unmet,
 )
+from baselines_bnn.base.launcher import launcher_size
 from baselines_bnn.base.messages import notice
 from baselines_bnn.bnn.kinds import kind_of_critic
 from baselines_bnn.bnn.option import DROPOUT, PASSES, AlphaBNN, CriticChoice, Option
@@ -35,6 +36,11 @@ from baselines_bnn.envs.names import task_name
 # For targets of unit scale (normalize_returns); docs/method.md says how they were chosen.
 UNIT_SCALE_TAU = 10.0
 UNIT_SCALE_L2 = 0.01
+
+# The tuned preset shares out its sizes no further than this.
+LEAST_MINIBATCH = 16
+_LEAST_STEPS = 128  # over which a rank standardises its advantages
+_LEAST_STEPS_PER_COPY = 32  # over which they are summed
 
 # Flag -> the field of AlphaBNN.
 ALPHA_FLAGS = {one.metadata.get("flag", name): name for name, one in declared(AlphaBNN).items()}
@@ -99,7 +105,9 @@ class RunSettings(_AlphaFlags):
     log_key: ClassVar[str]  # a column by which its logs are known
     iteration_name: ClassVar[str] = "update"
     paper_options: ClassVar[dict[str, dict[str, Any]]]  # task -> fields of AlphaBNN; "" is any other task
+    tuned: ClassVar[dict[str, dict[str, Any]]]  # critic -> its recipe on one rank; the first critic is the preset's
 
+    preset: str = setting("paper", "the defaults that the other flags change", ("paper", "tuned"), group="task")
     env: str = setting("", "the task: Walker2d, Walker2d-v5, or module:Id to import a module first", group="task")
     env_kwargs: dict[str, Any] | None = setting(None, "the task's arguments, as literals or text", group="task")
     env_wrapper: list[str] | None = setting(
@@ -147,6 +155,23 @@ class RunSettings(_AlphaFlags):
 
     # Resolving.
 
+    @classmethod
+    def on_preset(cls, given: Mapping[str, Any], ranks: int) -> Self:
+        """`given`, over the values of the preset that it names."""
+        asked = cls(**given)
+        if asked.preset == "paper":
+            return asked
+        critic = given.get("critic", next(iter(cls.tuned)))
+        recipe = {"critic": critic, **cls.tuned.get(critic, cls.tuned["plain"])}
+        own = {name: getattr(asked, name) for name in given}
+        recipe |= cls(**recipe | own)._shared_out(ranks, own)
+        idle = dict(cls(**recipe | own)._filled().unmet())
+        return cls(**{name: value for name, value in recipe.items() if name not in idle} | own)
+
+    def _shared_out(self, ranks: int, given: Collection[str]) -> dict[str, Any]:
+        """A recipe's sizes for each rank and copy, such that all of them together do what one would."""
+        raise NotImplementedError
+
     def resolved(self) -> Self:
         """The same settings with the paper's values filled in, and those without effect at their defaults."""
         filled = self._filled()
@@ -167,14 +192,19 @@ class RunSettings(_AlphaFlags):
         """The settings that mean nothing to the chosen critic."""
         return [name for name, needs in self._filled().unmet() if needs in (DROPOUT, PASSES, _PENALTY)]
 
-    def changes(self) -> dict[str, Any]:
+    def changes(self, ranks: int = 1) -> dict[str, Any]:
         """The fewest flags, besides task and critic, that give these resolved settings."""
         found: dict[str, Any] = {}
         others = [one.name for one in fields(self) if one.name not in ("env", "critic", "critic_l2_reg")]
-        # In this order, because the defaults of τ and of the penalty follow from earlier settings.
-        for names in (["normalize_returns"], others, ["critic_l2_reg"]):
-            paper = type(self)(env=self.env, critic=self.critic, **found)._filled()
-            found |= {name: getattr(self, name) for name in names if getattr(self, name) != getattr(paper, name)}
+        # In this order, because a preset's sizes and the defaults of τ and of the penalty follow from other settings.
+        for names in (
+            ["preset", "num_env", "num_timesteps"],
+            ["normalize_returns"],
+            others,
+            [*others, "critic_l2_reg"],
+        ):
+            usual = self.on_preset({"env": self.env, "critic": self.critic, **found}, ranks)._filled()
+            found |= {name: getattr(self, name) for name in names if getattr(self, name) != getattr(usual, name)}
         return found
 
     def evaluates(self) -> bool:
@@ -252,7 +282,7 @@ class RunSettings(_AlphaFlags):
         given = respell(changes.items(), cls)
         if about_the_task := sorted({"env", "env_kwargs", "env_wrapper", "num_env"} & set(given)):
             raise UsageError(f"learn takes a finished environment, so {about_the_task[0]} needs baselines_bnn.train.")
-        settings = cls(env=task, **given)
+        settings = cls.on_preset({"env": task, **given}, launcher_size())
         notice(*idle_notices(settings.idle(given), prefix=""))
         keywords = settings.resolved().learn_keywords()
         keywords = {n: v for n, v in keywords.items() if n in given or declared_group(cls, n) != "logs"}
@@ -314,6 +344,23 @@ class OnPolicySettings(RunSettings):
     initial_logstd: float = setting(
         0.0, "log σ of continuous actions at the start", FINITE, Needs("a new policy", lambda s: not s.load_path)
     )
+    sizes: ClassVar[tuple[str, str]]  # the settings for the batch and for its minibatches
+
+    def _shared_out(self, ranks: int, given: Collection[str]) -> dict[str, Any]:
+        batch, minibatch = (getattr(self, name) for name in self.sizes)
+        if self.sizes[0] not in given:
+            batch = max(batch // ranks, _LEAST_STEPS, _LEAST_STEPS_PER_COPY * self.num_env)
+        return dict(zip(self.sizes, (batch, min(max(minibatch // ranks, LEAST_MINIBATCH), batch)), strict=True))
+
+    def learn(self, env: Any, builder: Callable[..., Any] | None = None, **keywords: Any) -> Any:
+        from gymnasium.spaces import Box
+
+        from baselines_bnn.envs.vector import as_vec_env
+
+        # A preset's σ is no reason for a notice on a task that has none.
+        unasked = self.initial_logstd and "initial_logstd" not in self.changes()
+        idle = unasked and not isinstance(as_vec_env(env).action_space, Box)
+        return RunSettings.learn(replace(self, initial_logstd=0.0) if idle else self, env, builder, **keywords)
 
 
 def declared_group(cls: type, name: str) -> str:

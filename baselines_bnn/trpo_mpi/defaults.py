@@ -25,6 +25,8 @@ class Settings(OnPolicySettings):
         "walker2d": {"keep_prob": 0.99},
         "": {"keep_prob": 0.99},
     }
+    tuned: ClassVar[dict[str, dict[str, Any]]] = {"alpha": {}, "plain": {}}
+    sizes: ClassVar[tuple[str, str]] = ("timesteps_per_batch", "vf_batch_size")
 
     timesteps_per_batch: int = setting(1024, "steps per rank and update", COUNT)
     max_kl: float = setting(0.01, "size of the trust region", POSITIVE)

@@ -153,7 +153,8 @@ def group(
     for record in _distinct(records, notes):
         if record.settings:
             budget = f"{record.settings['num_timesteps']:,} steps" + f" on {record.ranks} ranks" * (record.ranks > 1)
-            key = json.dumps([record.settings["critic"], changes(record.algorithm, record.settings)], sort_keys=True)
+            changed = changes(record.algorithm, record.settings, record.ranks)
+            key = json.dumps([record.settings["critic"], changed], sort_keys=True)
         else:
             budget, key = "old logs", re.sub(r"[-_]?\d+$", "", str(Path(record.source).resolve()))
         buckets[record.algorithm, record.env, budget][key].append(record)

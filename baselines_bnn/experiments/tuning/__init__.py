@@ -1,0 +1,1 @@
+"""Searching for good settings; docs/tuning.md describes it."""

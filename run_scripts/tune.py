@@ -1,0 +1,8 @@
+"""The same as `baselines-bnn tune`; see --help."""
+
+import sys
+
+from baselines_bnn.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main("tune"))
