@@ -72,7 +72,7 @@ class PolicyWithValue(Agent):
             output_scale=0.01,
             **self.choice.layers(shape),
         )
-        self.actor_variables = [*self._actor.trainable.values(), *([self._logstd] if fixed else [])]
+        self.actor_variables: list[Any] = [*self._actor.trainable.values(), *([self._logstd] if fixed else [])]
         self.numpy_actor = NumpyNetwork(self._actor, self, {"logstd": self._logstd} if fixed else {})
         self.scope = registry.add(self, self.scope)
 

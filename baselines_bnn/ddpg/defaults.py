@@ -20,6 +20,11 @@ _PARAM_NOISE = Needs("--noise_type adaptive-param_S", lambda s: "adaptive-param"
 _BY_SHARE = Needs("the default --eval_interval", lambda s: s.eval_interval is None)
 _LOWER = Needs("--target_q lower", lambda s: s.target_q == "lower")
 _STANDARDIZED = Needs("--normalize_returns", lambda s: s.normalize_returns)
+_TUNED: dict[str, Any] = {
+    "num_hidden": 128, "layer_norm": True, "action_layer": 0, "exact_normalizer": True, "batch_size": 128,
+    "actor_lr": 1e-3, "schedule_end": 0.1, "noise_type": "normal_0.1", "random_steps": 5000, "target_noise": 0.2,
+    "actor_delay": 2,
+}  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +35,11 @@ class Settings(RunSettings):
     log_key: ClassVar[str] = "total/epochs"
     iteration_name: ClassVar[str] = "epoch"
     paper_options: ClassVar[dict[str, dict[str, Any]]] = {"": {"keep_prob": 0.99}}
-    tuned: ClassVar[dict[str, dict[str, Any]]] = {"alpha": {}, "plain": {}}
+    tuned: ClassVar[dict[str, dict[str, Any]]] = {
+        "ensemble": _TUNED | {"mc_samples": 2, "target_q": "min"},
+        "alpha": _TUNED | {"dropout_layers": "last", "mc_samples": 8, "target_q": "lower"},
+        "plain": _TUNED,
+    }
 
     num_timesteps: int = inherited(RunSettings, "num_timesteps", 1_000_000)
     initializer: str = inherited(RunSettings, "initializer", "glorot")

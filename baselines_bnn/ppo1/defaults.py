@@ -19,6 +19,11 @@ _SECOND_STEP = Needs(
 )
 _SECOND_EPOCH = Needs("--optim_epochs above 1", lambda s: s.optim_epochs > 1)
 _OF_THE_POLICY = ("alpha_bnn", "critic", "initializer", "initial_logstd", "exact_normalizer")
+_TUNED: dict[str, Any] = {
+    "normalize_returns": True, "exact_normalizer": True, "gamma": 0.99, "lam": 0.95, "initial_logstd": -0.5,
+    "optim_batchsize": 128, "optim_stepsize": 4e-4, "anneal_clip": False, "max_grad_norm": 0.5,
+    "recompute_advantages": True, "layer_norm": True,
+}  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +38,11 @@ class Settings(OnPolicySettings):
         "walker2d": {"keep_prob": 0.95, "mc_samples": 25},
         "": {"keep_prob": 0.95},
     }
-    tuned: ClassVar[dict[str, dict[str, Any]]] = {"alpha": {}, "plain": {}}
+    tuned: ClassVar[dict[str, dict[str, Any]]] = {
+        "alpha": _TUNED | {"dropout_layers": "last", "mc_samples": 16, "keep_prob_V": 0.99, "alpha": 0.5},
+        "ensemble": _TUNED | {"mc_samples": 2},
+        "plain": _TUNED,
+    }
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_actorbatch", "optim_batchsize")
 
     gamma: float = inherited(OnPolicySettings, "gamma", 0.995)

@@ -12,6 +12,7 @@ from baselines_bnn.base.files import read_json_object, read_toml
 from baselines_bnn.base.imports import require_trust
 from baselines_bnn.base.storage import blame_file, check_stamp
 from baselines_bnn.runs.algorithms import settings_class
+from baselines_bnn.runs.folder import read_metadata
 from baselines_bnn.runs.options import RunOptions
 from baselines_bnn.training.settings import RunSettings
 
@@ -33,14 +34,25 @@ def resolve(algorithm: str, keywords: Mapping[str, Any], ranks: int) -> tuple[Ru
     if from_file.get("env_kwargs") and given.get("env_kwargs"):  # a flag beats the file key by key
         old, new = (literals.keywords("env_kwargs", source["env_kwargs"]) for source in (from_file, given))
         values["env_kwargs"] = old | new
-    settings = cls.on_preset({name: value for name, value in values.items() if name in declared(cls)}, ranks)
     options = RunOptions(**{name: value for name, value in values.items() if name in declared(RunOptions)})
+    settings = _on_preset(cls, {name: value for name, value in values.items() if name in declared(cls)}, options, ranks)
     notices += idle_notices(settings.idle(named))
     if options.allow_other_task and not settings.load_path:
         notices.append("--allow_other_task has no effect without --load_path.")
     if options.trust and not options.config:
         notices.append("--trust has no effect without --config.")
     return settings, options, notices
+
+
+def _on_preset(cls: type[RunSettings], values: dict[str, Any], options: RunOptions, ranks: int) -> RunSettings:
+    """A resumed run keeps the sizes that the preset gave it for the ranks and the length of its first start."""
+    settings, path = cls.on_preset(values, ranks), Path(options.log_dir or "", "metadata.json").expanduser()
+    if settings.preset == "paper" or not (options.resume and path.exists()):
+        return settings
+    with blame_file(path):
+        first = read_metadata(path.parent)["starts"][0]
+        then = cls.on_preset(values | {"num_timesteps": first["num_timesteps"]}, first["ranks"])
+    return replace(then, num_timesteps=settings.num_timesteps)
 
 
 def _from_toml(path: Path, cls: type[RunSettings]) -> dict[str, Any]:

@@ -12,6 +12,12 @@ __all__ = ["mujoco", "paper"]
 
 
 _FIT = Needs("--vf_iters above 0", lambda s: s.vf_iters > 0, reset=False)
+_TUNED: dict[str, Any] = {
+    "activation": "tanh",
+    "normalize_returns": True, "exact_normalizer": True, "gamma": 0.995, "lam": 0.97, "initial_logstd": -0.35,
+    "timesteps_per_batch": 2048, "max_kl": 0.02, "schedule_end": 0.1, "cg_iters": 20, "fisher_stride": 2,
+    "vf_iters": 10, "vf_batch_size": 128, "vf_stepsize": 1e-3,
+}  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +31,11 @@ class Settings(OnPolicySettings):
         "walker2d": {"keep_prob": 0.99},
         "": {"keep_prob": 0.99},
     }
-    tuned: ClassVar[dict[str, dict[str, Any]]] = {"alpha": {}, "plain": {}}
+    tuned: ClassVar[dict[str, dict[str, Any]]] = {
+        "alpha": _TUNED | {"dropout_layers": "last", "mc_samples": 16, "keep_prob_V": 0.99, "alpha": 0.5},
+        "ensemble": _TUNED | {"mc_samples": 2},
+        "plain": _TUNED,
+    }
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_batch", "vf_batch_size")
 
     timesteps_per_batch: int = setting(1024, "steps per rank and update", COUNT)

@@ -91,3 +91,19 @@ def test_ranks_that_outnumber_the_cores_leave_their_steps_to_one_per_core():
     cores = sorted(os.sched_getaffinity(0))[:2]
     pinned = ["taskset", "-c", ",".join(map(str, cores)), *mpirun(3), sys.executable, TESTS / "scripts" / "teams.py"]
     assert succeed(pinned).stdout == ("[2, 1, 2]\n" if len(cores) == 2 else "[3, 3, 3]\n")
+
+
+@pytest.mark.training
+def test_the_cause_of_an_abort_outlasts_a_launcher_that_is_slow_to_read_it():
+    program = """if True:
+        import os, signal, sys, threading
+        from baselines_bnn.base import mpi
+        comm = mpi.world()
+        if comm.rank == 0:
+            os.kill(os.getppid(), signal.SIGSTOP)
+            threading.Timer(0.1, os.kill, (os.getppid(), signal.SIGCONT)).start()
+            print("the cause", file=sys.stderr)
+            mpi.abort(comm, 3)
+        comm.Barrier()"""
+    done = launch([sys.executable, "-c", program], ranks=2)
+    assert done.returncode and "the cause" in done.stderr

@@ -9,6 +9,7 @@ from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.memory import Memory, RingBuffer
 from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.ddpg.noise import AdaptiveParamNoiseSpec, NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from baselines_bnn.training.loop import Streams
 
 
 def filled_agent(option=None, **keywords):
@@ -125,3 +126,22 @@ def test_the_ring_buffer_holds_the_latest_items_in_order(limit, batch_sizes):
     assert [ring[index] for index in range(len(ring))] == everything[-limit:]
     with pytest.raises(KeyError):
         ring[len(ring)]
+
+
+@pytest.mark.training
+def test_a_delayed_actor_and_noise_on_the_targets_action():
+    agent, batch = filled_agent(actor_delay=2, target_noise=0.4, gamma=0.9, tau=1.0)
+    agent.use_streams(Streams(0))
+    noise = 0.4 * Streams(0).batches.standard_normal((16, 1), np.float32).clip(-2.5, 2.5)
+    obs1 = agent.normalize(batch["obs1"])
+    following = agent.critic(obs1, np.clip(agent.actor(obs1) + noise, -1, 1))
+    targets = batch["rewards"] + 0.9 * (1 - batch["terminals1"]) * following
+    errors = agent.critic(agent.normalize(batch["obs0"]), batch["actions"]) - targets
+    actor, before = agent.actor_optimizer.getflat(), agent.targets.get_state()
+
+    [[critic_loss, actor_loss]] = agent.train_steps(1)
+    assert critic_loss == pytest.approx(np.mean(errors**2), rel=1e-6) and np.isnan(actor_loss)
+    np.testing.assert_equal((agent.actor_optimizer.getflat(), agent.targets.get_state()), (actor, before))
+    assert np.isfinite(agent.train_steps(1)).all() and np.any(agent.actor_optimizer.getflat() != actor)
+    assert (agent.actor_optimizer.t, agent.critic_optimizer.t) == (1, 2)
+    np.testing.assert_equal(agent.targets.get_state()["critic"], agent.critic.network.get_state())

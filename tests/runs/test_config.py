@@ -7,6 +7,7 @@ from importlib import import_module
 from unittest import mock
 
 import pytest
+import tasks
 from other_values import other_values
 
 from baselines_bnn import AlphaBNN, run, train
@@ -62,7 +63,7 @@ def test_every_setting_through_every_way_in(algorithm, tmp_path, capsys):
     package = cls.module.split(".")[1]
     for name, values in other_values(algorithm).items():
         given = {"env": TASK, **values}
-        expected = cls(**given).resolved()
+        expected = cls.on_preset(given, 1).resolved()
         assert getattr(expected, name) == values[name]
 
         file.write_text(as_toml(given))
@@ -90,7 +91,7 @@ def test_every_setting_through_every_way_in(algorithm, tmp_path, capsys):
         if name in ABOUT_THE_TASK:
             continue
 
-        of_the_script = flattened(reaching(f"{cls.module}.learn", partial(expected.learn, None)).kwargs)
+        of_the_script = flattened(reaching(f"{cls.module}.learn", partial(expected.learn, tasks.make("Target"))).kwargs)
         of_paper = flattened(import_module(f"baselines_bnn.{package}.defaults").paper(TASK, **values))
         assert of_paper.items() <= of_the_script.items(), name
         assert name not in of_the_script or name in of_paper

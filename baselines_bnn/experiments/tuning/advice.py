@@ -9,7 +9,7 @@ import optuna
 from optuna.trial import TrialState, create_trial
 
 from baselines_bnn.experiments.tuning.space import Flags, Space
-from baselines_bnn.experiments.tuning.trials import History, Result, Trial
+from baselines_bnn.experiments.tuning.trials import WORST, History, Result, Trial
 from baselines_bnn.training.settings import RunSettings
 
 _RANDOM_TRIALS = 8  # before TPE has enough to go by
@@ -21,12 +21,12 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
 def proposals(space: Space, history: History, settings: Callable[[Flags], RunSettings], seed: int) -> Iterator[Flags]:
-    """An endless supply, since some may be refused. A diverged trial counts as a complete one that scored 0."""
+    """An endless supply, since some may be refused. A diverged trial counts as a complete one with the worst score."""
     sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
     study = optuna.create_study(direction="maximize", sampler=sampler)
     for trial in history.trials:
         params, state = space.locate(settings(trial.flags)), _STATES.get(trial.state, TrialState.COMPLETE)
-        value = history.score(trial.results) if trial.state == "complete" else None if trial.state in _STATES else 0.0
+        value = history.score(trial.results) if trial.state == "complete" else None if trial.state in _STATES else WORST
         axes = {name: space.axes[name] for name in params}
         study.add_trial(create_trial(state=state, value=value, params=params, distributions=axes))
     while True:

@@ -67,7 +67,7 @@ def _halfway_row(progress: Log, job: Job) -> dict[str, Any] | None:
 
 
 def _training_return(row: dict[str, Any]) -> float | None:
-    value = row.get("EpRewMean", row.get("rollout/return_history"))
+    value = row["EpRewMean" if "EpRewMean" in row else "rollout/return_history"]
     return _short(value) if math.isfinite(value) else None
 
 

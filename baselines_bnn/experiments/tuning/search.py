@@ -124,7 +124,8 @@ class Search:
                 raise UsageError("A search compares the last evaluations, so it cannot turn evaluation off.")
             if not (refusal := preflight.first_refusal(jobs)):
                 return flags
-        raise UsageError(f"The search cannot run: {refusal[1]}")
+            cause = refusal[1]
+        raise UsageError(f"The search cannot run: {cause}")
 
     def _effective(self, flags: Flags) -> Flags:
         idle = {name for name, needs in self._settings(flags).unmet() if needs.reset}
@@ -188,7 +189,8 @@ class Search:
     def _conclude(self, finalists: list[Trial]) -> None:
         history, runs = self._history, self._fresh_runs() if self.plan.finalists else []
         results = {t.number: [r for r in t.reruns if (r.seed, r.env) in runs] or t.results for t in finalists}
-        ranked = sorted(finalists, key=lambda trial: -history.score(results[trial.number]))
+        diverged = {number: sum(one.final is None for one in each) for number, each in results.items()}
+        ranked = sorted(finalists, key=lambda trial: (diverged[trial.number], -history.score(results[trial.number])))
         how = f"means of {self.plan.final_seeds} fresh seed(s)" if runs else "as in the search, and so too high"
         lines = [f"The best of {len(history.trials)} trials, on {self.plan.ranks} rank(s). Returns are {how}."]
         lines += [f"Trial {trial.number}: {_returns(results[trial.number])}" for trial in ranked]

@@ -104,11 +104,12 @@ class Space:
             return self._add_choice(spelling, values)
         (name,) = respell([(spelling, values)], self._cls)
         is_list = get_origin(kind_of(declared(self._cls)[name])) is list
-        if isinstance(values, dict):
+        if isinstance(values, dict) and name not in _OF_THE_SEARCH:
             self._add_range(name, values)
         elif isinstance(values, list) and (not is_list or all(isinstance(value, list) for value in values)):
             self._add_choice(name, [{name: value} for value in values])
-        elif name == "num_timesteps":
+        elif name == "num_timesteps" and not isinstance(values, dict):
+            self._cls(num_timesteps=values)
             self.fixed.setdefault(name, values)
         else:
             self._add_choice(name, [{name: values}])

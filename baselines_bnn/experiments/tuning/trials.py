@@ -11,6 +11,7 @@ from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.files import read_json_object, write_json
 from baselines_bnn.base.storage import blame_file, check_stamp, stamp
 
+WORST = -1.0  # the score of a run that diverged, and the floor of all others
 _LOW_QUANTILE = 0.1  # in place of the worst return, which could dwarf all other differences
 
 
@@ -77,10 +78,10 @@ class History:
         return [t for index, t in enumerate(ranked) if all(t.flags != other.flags for other in ranked[:index])][:count]
 
     def _scaled(self, result: Result, kind: str) -> float:
-        """1 is the best return of any trial on this task, and 0 a poor one, or none."""
+        """1 is the best return of any trial on this task, and 0 a poor one."""
         if (value := getattr(result, kind)) is None:
-            return 0.0
+            return WORST
         peers = [getattr(one, kind) for trial in self.trials for one in trial.results if one.env == result.env]
         known = [peer for peer in peers if peer is not None] or [value]
         low, high = np.quantile(known, [_LOW_QUANTILE, 1])
-        return max((value - low) / (high - low) if high > low else 1 + (value - high) / (abs(high) or 1), 0.0)
+        return max((value - low) / (high - low) if high > low else 1 + (value - high) / (abs(high) or 1), WORST)

@@ -1,0 +1,80 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from baselines_bnn import evaluate, train
+from baselines_bnn.base.storage import stamp
+from baselines_bnn.bnn.kinds import kind_of_critic
+from baselines_bnn.experiments.grid import expand
+from baselines_bnn.runs.algorithms import ALGORITHMS
+from baselines_bnn.runs.config import resolve
+
+
+def tuned(algorithm, ranks=1, **flags):
+    settings, _, notices = resolve(algorithm, {"env": "Hopper", "preset": "tuned", **flags}, ranks)
+    assert not notices
+    return settings.resolved()
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_recipe_has_a_posterior_no_idle_value_and_no_table_of_tasks(algorithm):
+    assert kind_of_critic(tuned(algorithm).critic).has_passes
+    for critic, recipe in ALGORITHMS[algorithm].tuned.items():
+        found = [
+            tuned(algorithm, critic=critic, env=env).as_json() | {"env": ""} for env in ("Hopper", "HalfCheetah", "Ant")
+        ]
+        assert found[0] == found[1] == found[2] and recipe.items() <= found[0].items()
+    assert tuned(algorithm, critic="l2").gamma == tuned(algorithm, critic="plain").gamma
+    assert tuned(algorithm, load_path="other", eval_interval=0).load_path == "other"
+
+
+def test_flags_beat_the_file_which_beats_the_preset(tmp_path):
+    (tmp_path / "a.toml").write_text('preset = "tuned"\nlam = 0.1\ngamma = 0.2\nnormalize_returns = false')
+    settings = resolve("trpo", {"config": tmp_path / "a.toml", "gamma": 0.3}, 1)[0]
+    assert (settings.gamma, settings.lam, settings.normalize_returns) == (0.3, 0.1, False)
+    assert settings.vf_stepsize == tuned("trpo").vf_stepsize != ALGORITHMS["trpo"].vf_stepsize
+
+
+@given(st.sampled_from([1, 2, 4, 8]), st.sampled_from([1, 2, 4]))
+def test_ranks_and_copies_together_do_what_one_would(ranks, copies):
+    for algorithm in ("ppo", "trpo"):
+        alone, shared = tuned(algorithm), tuned(algorithm, ranks, num_env=copies)
+        assert [getattr(shared, name) * ranks for name in shared.sizes] == [
+            getattr(alone, name) for name in alone.sizes
+        ]
+    alone, shared = tuned("ddpg"), tuned("ddpg", ranks, num_env=copies)
+    assert shared.nb_train_steps == shared.nb_rollout_steps * copies * ranks
+    assert shared.batch_size * ranks == alone.batch_size
+    assert shared.steps_per_iteration * ranks == pytest.approx(alone.steps_per_iteration, rel=0.05)
+
+
+@given(st.sampled_from(list(ALGORITHMS)), st.integers(1, 300), st.integers(1, 300), st.integers(1, 10**7))
+def test_any_sizes_can_run_and_a_report_names_only_the_flags(algorithm, ranks, copies, steps):
+    settings = tuned(algorithm, ranks, num_env=copies, num_timesteps=steps, gamma=0.5)
+    settings.check_together(settings)
+    assert settings.changes(ranks).keys() - {"num_env", "num_timesteps"} == {"preset", "gamma"}
+
+
+def test_a_sweep_gives_each_run_the_preset_for_its_critic_and_ranks():
+    grid = {"algorithms": "trpo", "envs": "Hopper", "critics": "plain", "seeds": 0, "ranks": 4}
+    [job] = expand([grid | {"settings": {"preset": "tuned"}}])
+    assert job.settings == tuned("trpo", 4, critic="plain", env="Hopper-v5")
+    assert job.name == "trpo-Hopper-v5-plain-preset=tuned-ranks=4-seed0"
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_resumed_run_keeps_its_sizes_on_other_ranks_and_when_extended(algorithm, tmp_path):
+    first = tuned(algorithm, 8, num_timesteps=1000).as_json()
+    metadata = {"algorithm": algorithm, "settings": first, "starts": [{"ranks": 8, "num_timesteps": 1000}]}
+    (tmp_path / "metadata.json").write_text(json.dumps(stamp("run") | metadata))
+    again = tuned(algorithm, 2, num_timesteps=10**6, resume=True, log_dir=tmp_path)
+    assert again.as_json() == first | {"num_timesteps": 10**6}
+
+
+@pytest.mark.training
+def test_trpo_solves_acrobot(tmp_path, capsys):
+    """The paper's settings stay at −500 here. Gymnasium counts −100 as solved."""
+    agent = train("trpo", "Acrobot", preset="tuned", num_timesteps=100_000, eval_interval=0, log_dir=tmp_path)
+    assert evaluate(agent, episodes=30).mean > -100 and "Notice" not in capsys.readouterr().err
