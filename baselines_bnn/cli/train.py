@@ -14,7 +14,8 @@ from baselines_bnn.training.settings import declared_group
 def main(algorithm: str, arguments: Sequence[str], prog: str | None) -> int:
     cls = ALGORITHMS[algorithm]
     parser = flags.Parser(
-        prog, f"Train {algorithm.upper()}, by default with the α-BNN critic and the paper's settings."
+        prog,
+        f"Train {algorithm.upper()}, by default with the α-BNN critic and the paper's settings; try --preset tuned.",
     )
     parser.usage = "[mpirun -np N] %(prog)s --env TASK [flags]"
     for title in ("task", "run", "logs", "critic", "algorithm"):
