@@ -44,6 +44,7 @@ def main(arguments: Sequence[str], prog: str | None) -> int:
 
     envs = list(dict.fromkeys(resolve_task(env)[0] for env in parsed.envs))
     space = Space(parsed.space or BUILT_IN / f"{cls.algorithm}.toml", cls, given)
-    notice(*idle_notices(space.never_effective(envs[0], plan.ranks)))
+    idle = [(name, needs) for name, needs in plan.unmet() if name in parsed]
+    notice(*idle_notices(idle + space.never_effective(envs[0], plan.ranks)))
     name = re.sub(r"[^\w.-]", "_", "-".join(["tune", cls.algorithm, *envs]))[:150]
     return Search(cls, envs, given, plan, space, parsed.log_dir or Path("logs", name)).run()

@@ -36,10 +36,14 @@ class Settings(RunSettings):
     iteration_name: ClassVar[str] = "epoch"
     paper_options: ClassVar[dict[str, dict[str, Any]]] = {"": {"keep_prob": 0.99}}
     tuned: ClassVar[dict[str, dict[str, Any]]] = {
+        # The prior is too small to matter in itself. With one, the actor and the target use the critic's own masks.
+        "alpha": _TUNED | {
+            "dropout_layers": "last", "mc_samples": 8, "keep_prob_V": 0.8, "mask_refresh": "never", "prior_scale": 0.01,
+            "target_q": "lower", "target_pessimism": 0.25,
+        },
         "ensemble": _TUNED | {"mc_samples": 2, "target_q": "min"},
-        "alpha": _TUNED | {"dropout_layers": "last", "mc_samples": 8, "target_q": "lower"},
         "plain": _TUNED,
-    }
+    }  # fmt: skip
 
     num_timesteps: int = inherited(RunSettings, "num_timesteps", 1_000_000)
     initializer: str = inherited(RunSettings, "initializer", "glorot")

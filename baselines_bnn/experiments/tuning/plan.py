@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import COUNT, POSITIVE, SEED, WHOLE, Checked, check, setting
+from baselines_bnn.base.fields import COUNT, POSITIVE, SEED, WHOLE, Checked, Needs, check, setting
 
 FRESH_SEEDS = 1_000_000  # how far above the trials' seeds those of the reruns start
 _DEFAULT_TRIALS = 30
+_FINALISTS = Needs("--finalists above 0", lambda plan: plan.finalists > 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +18,7 @@ class Plan(Checked):
     first_seed: int = setting(100, "the trials take the seeds from this one up", SEED)
     prune: bool = setting(True, "give up a trial that falls behind")
     finalists: int = setting(3, "how many of the best trials are run again on fresh seeds", WHOLE)
-    final_seeds: int = setting(3, "how many fresh seeds each of them gets", COUNT)
+    final_seeds: int = setting(3, "how many fresh seeds each of them gets", COUNT, _FINALISTS)
     ranks: int = setting(1, "MPI ranks per run", COUNT)
     jobs: int | None = setting(None, "trials at a time (default: what cores and memory allow)", COUNT)
 
