@@ -41,6 +41,8 @@ UNIT_SCALE_L2 = 0.01
 LEAST_MINIBATCH = 16
 _LEAST_STEPS = 128  # over which a rank standardises its advantages
 _LEAST_STEPS_PER_COPY = 32  # over which they are summed
+# For a short run it halves the batch, until there are this many updates or the batch is this small.
+_LEAST_UPDATES, _SHORT_BATCH = 80, 512
 
 # Flag -> the field of AlphaBNN.
 ALPHA_FLAGS = {one.metadata.get("flag", name): name for name, one in declared(AlphaBNN).items()}
@@ -349,6 +351,8 @@ class OnPolicySettings(RunSettings):
     def _shared_out(self, ranks: int, given: Collection[str]) -> dict[str, Any]:
         batch, minibatch = (getattr(self, name) for name in self.sizes)
         if self.sizes[0] not in given:
+            while batch * _LEAST_UPDATES > self.num_timesteps and batch > _SHORT_BATCH:
+                batch //= 2
             batch = max(batch // ranks, _LEAST_STEPS, _LEAST_STEPS_PER_COPY * self.num_env)
         return dict(zip(self.sizes, (batch, min(max(minibatch // ranks, LEAST_MINIBATCH), batch)), strict=True))
 

@@ -13,10 +13,8 @@ __all__ = ["mujoco", "paper"]
 
 _FIT = Needs("--vf_iters above 0", lambda s: s.vf_iters > 0, reset=False)
 _TUNED: dict[str, Any] = {
-    "activation": "tanh",
-    "normalize_returns": True, "exact_normalizer": True, "gamma": 0.995, "lam": 0.97, "initial_logstd": -0.35,
-    "timesteps_per_batch": 2048, "max_kl": 0.02, "schedule_end": 0.1, "cg_iters": 20, "fisher_stride": 2,
-    "vf_iters": 10, "vf_batch_size": 128, "vf_stepsize": 1e-3,
+    "normalize_returns": True, "exact_normalizer": True, "layer_norm": True, "gamma": 0.995, "lam": 0.97,
+    "initial_logstd": -0.7, "timesteps_per_batch": 4096, "max_kl": 0.0308, "vf_batch_size": 128, "vf_stepsize": 1e-3,
 }  # fmt: skip
 
 

@@ -11,6 +11,7 @@ from support import DATA, SMALL, environment, progress, script, start, wait_unti
 
 from baselines_bnn.cli.main import main
 from baselines_bnn.experiments import processes
+from baselines_bnn.experiments.tuning import advice
 from baselines_bnn.experiments.tuning.trials import History, Result, Trial
 from baselines_bnn.runs.algorithms import ALGORITHMS
 from baselines_bnn.runs.config import resolve
@@ -173,6 +174,12 @@ def test_a_search_of_format_2_continues(formula, tmp_path):
         tune(tmp_path, "--critic=plain", "--num_timesteps=6000", "--trials=4", "--finalists=0", envs=["CartPole"]) == 0
     )
     assert trials(tmp_path)[:3] == before and (before[0].results[0].final, before[1].reruns[0].final) == (182.7, 500)
+
+
+@pytest.mark.parametrize("final, pruned", [(3300, False), (2900, True)])
+def test_a_small_lag_on_a_task_that_all_solve_is_not_pruned(final, pruned):
+    others = [Trial(n, {}, "complete", [Result("A", 0, final=x)]) for n, x in enumerate([3400, 3500, 3550])]
+    assert advice.should_prune(History({}, trials=others), [Result("A", 0, final=final)], halfway=False) == pruned
 
 
 def test_one_terrible_return_does_not_flatten_its_tasks_scale():

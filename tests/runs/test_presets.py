@@ -57,6 +57,11 @@ def test_any_sizes_can_run_and_a_report_names_only_the_flags(algorithm, ranks, c
     assert settings.changes(ranks).keys() - {"num_env", "num_timesteps"} == {"preset", "gamma"}
 
 
+@pytest.mark.parametrize("algorithm", ["ppo", "trpo"])
+def test_a_short_run_gets_smaller_batches(algorithm):
+    assert [tuned(algorithm, num_timesteps=steps).steps_per_iteration for steps in (10, 1e5)] == [512, 1024]
+
+
 def test_a_sweep_gives_each_run_the_preset_for_its_critic_and_ranks():
     grid = {"algorithms": "trpo", "envs": "Hopper", "critics": "plain", "seeds": 0, "ranks": 4}
     [job] = expand([grid | {"settings": {"preset": "tuned"}}])

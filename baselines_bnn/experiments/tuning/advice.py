@@ -4,6 +4,7 @@ Every result can move the scale of the scores, so each question is put to a new 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import optuna
 from optuna.trial import TrialState, create_trial
@@ -15,6 +16,7 @@ from baselines_bnn.training.settings import RunSettings
 _RANDOM_TRIALS = 8  # before TPE has enough to go by
 _UNPRUNED_TRIALS = 3
 _KEPT_PERCENT = 75  # more than the usual half, since one run's return is noisy
+_GRACE = 0.1  # of a return's size, or a task that all trials solve alike would prune by its noise
 _STATES = {"running": TrialState.RUNNING, "pruned": TrialState.PRUNED}
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -44,5 +46,10 @@ def should_prune(history: History, results: Sequence[Result], halfway: bool) -> 
     complete = (trial for trial in history.trials if trial.state == "complete")
     study.add_trials(create_trial(value=then(trial), intermediate_values={0: then(trial)}) for trial in complete)
     asking = study.ask()
-    asking.report(history.score(results, halfway), 0)
+    asking.report(history.score([_with_grace(result) for result in results], halfway), 0)
     return asking.should_prune()
+
+
+def _with_grace(result: Result) -> Result:
+    halfway, final = (value and value + _GRACE * abs(value) for value in (result.halfway, result.final))
+    return replace(result, halfway=halfway, final=final)
