@@ -39,8 +39,8 @@ class Settings(OnPolicySettings):
         "": {"keep_prob": 0.95},
     }
     tuned: ClassVar[dict[str, dict[str, Any]]] = {
-        "alpha": _TUNED | {"dropout_layers": "last", "mc_samples": 16, "keep_prob_V": 0.99, "alpha": 0.5},
         "ensemble": _TUNED | {"mc_samples": 2},
+        "alpha": _TUNED | {"dropout_layers": "last", "mc_samples": 16, "keep_prob_V": 0.99, "alpha": 0.5},
         "plain": _TUNED,
     }
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_actorbatch", "optim_batchsize")

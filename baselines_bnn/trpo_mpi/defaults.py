@@ -30,10 +30,14 @@ class Settings(OnPolicySettings):
         "": {"keep_prob": 0.99},
     }
     tuned: ClassVar[dict[str, dict[str, Any]]] = {
-        "alpha": _TUNED | {"dropout_layers": "last", "mc_samples": 16, "keep_prob_V": 0.99, "alpha": 0.5},
         "ensemble": _TUNED | {"mc_samples": 2},
+        "alpha": _TUNED | {
+            "activation": "tanh", "layer_norm": False, "initial_logstd": -0.35, "timesteps_per_batch": 2048,
+            "max_kl": 0.02, "schedule_end": 0.1, "cg_iters": 20, "fisher_stride": 2, "vf_iters": 10,
+            "dropout_layers": "last", "mc_samples": 16, "keep_prob_V": 0.99, "alpha": 0.5,
+        },
         "plain": _TUNED,
-    }
+    }  # fmt: skip
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_batch", "vf_batch_size")
 
     timesteps_per_batch: int = setting(1024, "steps per rank and update", COUNT)

@@ -92,7 +92,8 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]
     succeed([sys.executable, "-m", "pip", "wheel", *offline, "-w", tmp_path, source])
     [wheel] = tmp_path.glob("*.whl")
-    assert "baselines_bnn/experiments/sweeps/table1.toml" in zipfile.ZipFile(wheel).namelist()
+    shipped = {str(path.relative_to(source)) for path in source.glob("baselines_bnn/**/*.toml")}
+    assert len(shipped) >= 7 and shipped <= set(zipfile.ZipFile(wheel).namelist())
     succeed([sys.executable, "-m", "pip", "install", *offline, "--target", site, wheel])
 
     arguments = [flag for flag in flags("ppo", "", 128, env="hopper-v1") if not flag.startswith("--log_dir")]
