@@ -68,6 +68,7 @@ def train_as(cls: type[DDPG], given: Mapping[str, Any], evaluator: Evaluator) ->
         agent, env, make_runner(env, given["bootstrap_time_limits"]), limits=Limits(iters=given["nb_epochs"]),
         evaluator=evaluator, window=100, seed=None, load_path=None, comm=comm, supervisor=None,
     )  # fmt: skip
-    cycles = {name: given.get(name) for name in Cycles._fields} | {"param_noise_counter": "env_steps"}
+    cycles = {name: given.get(name) for name in Cycles._fields} | Cycles._field_defaults
+    cycles["param_noise_counter"] = "env_steps"
     run_epochs(agent, training, Cycles(**cycles))  # type: ignore[arg-type]
     return agent
