@@ -125,7 +125,7 @@ class Settings(RunSettings):
         return {
             "nb_rollout_steps": rollout,
             "nb_train_steps": rollout * tasks,
-            "nb_epoch_cycles": max(round(_EPOCH_STEPS / (rollout * tasks)), 1),
+            "nb_epoch_cycles": math.ceil(_EPOCH_STEPS / (rollout * tasks)),
             "nb_eval_steps": math.ceil(rollout * self.num_env / 10),
             "batch_size": max(self.batch_size // ranks, LEAST_MINIBATCH),
             "random_steps": min(self.random_steps, self.num_timesteps // 10),
