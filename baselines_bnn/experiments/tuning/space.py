@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -12,6 +12,7 @@ from baselines_bnn.base.errors import UsageError
 from baselines_bnn.base.fields import Needs, Range, declared, kind_of, require_known, respell
 from baselines_bnn.base.files import read_toml
 from baselines_bnn.bnn.kinds import kind_of_critic
+from baselines_bnn.experiments.grid import takes_a_list
 from baselines_bnn.training.settings import RunSettings
 
 BUILT_IN = Path(__file__).with_name("spaces")
@@ -27,10 +28,11 @@ class Space:
         """given: flags, which beat the file."""
         self._cls, self._given, self.fixed = cls, given, dict(given)
         self.axes: dict[str, BaseDistribution] = {}
+        top = read_toml(path)
         try:
-            self._read(read_toml(path))
+            self._read(top)
         except UsageError as error:
-            raise UsageError(f"In {path}: {error}" if str(path) not in str(error) else str(error)) from error
+            raise UsageError(f"In {path}: {error}") from error
         if not self.axes:
             raise UsageError(f"{path} leaves nothing to search, once the flags have fixed their settings.")
 
@@ -103,7 +105,7 @@ class Space:
         if isinstance(values, list) and all(isinstance(value, dict) for value in values):
             return self._add_choice(spelling, values)
         (name,) = respell([(spelling, values)], self._cls)
-        is_list = get_origin(kind_of(declared(self._cls)[name])) is list
+        is_list = takes_a_list(name)
         if isinstance(values, dict) and name not in _OF_THE_SEARCH:
             self._add_range(name, values)
         elif isinstance(values, list) and (not is_list or all(isinstance(value, list) for value in values)):
