@@ -64,6 +64,10 @@ def step_column(progress: Log) -> str:
     return "total/steps" if "total/steps" in progress.columns else "TimestepsSoFar"
 
 
+def time_column(progress: Log) -> str:
+    return "total/duration" if "total/duration" in progress.columns else "TimeElapsed"
+
+
 def read_monitor(path: PathLike, content: bytes | None = None) -> Log:
     """Episodes with numeric r, l and t, and the header."""
     lines, cut_off = _lines(path, content)

@@ -11,7 +11,7 @@ import numpy as np
 
 from baselines_bnn.base.errors import SavedFileError, UsageError
 from baselines_bnn.base.files import read_json_object, write_json
-from baselines_bnn.base.log_readers import Log, progress_file, read_progress, require_numbers, step_column
+from baselines_bnn.base.log_readers import Log, progress_file, read_progress, require_numbers, step_column, time_column
 from baselines_bnn.base.storage import blame_file, check_stamp, stamp
 from baselines_bnn.bench.monitor import get_monitor_files, training_logs
 from baselines_bnn.envs.names import task_label
@@ -43,6 +43,7 @@ class Record:
     curves: dict[str, list[float | None]]  # point i covers the i-th hundredth of `timesteps`
     notes: list[str] = field(default_factory=list)
     source: str = ""  # where it was found; not saved
+    seconds: float | None = None  # on the clock, over all starts; None for old logs and records of version 1
 
     def curve(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """Steps and values, without the points that have no data."""
@@ -88,6 +89,7 @@ def read_record(path: Path) -> Record:
             raise ValueError(f"finished is {record.finished!r}, not true or false")
         for name in record.curves:
             record.curve(name)
+        record.seconds = None if record.seconds is None else float(record.seconds)
         if record.final["episodes"] and not np.isfinite(record.final["return"]):
             raise ValueError("its final return is not finite")
     return record
@@ -155,6 +157,8 @@ def reduce_run(folder: Path) -> Record:
         final[f"info/{key}"] = float(recent.mean()) if len(recent) else None
     if metadata and progress.rows and "eval/return" in present:
         final |= _final_evaluation(progress, metadata["version"])
+    seconds = progress.rows[-1].get(time_column(progress)) if metadata and progress.rows else None
+    known["seconds"] = round(seconds, 1) if isinstance(seconds, int | float) and np.isfinite(seconds) else None
     return Record(**known, timesteps=timesteps, final=final, curves=curves, notes=notes, source=_printable(folder))
 
 

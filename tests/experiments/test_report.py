@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from scipy import stats as scipy_stats
-from support import DATA, succeed
+from support import DATA, progress, succeed
 
 from baselines_bnn.cli.main import main
 from baselines_bnn.experiments.records import Record, reduce_run
@@ -26,7 +26,8 @@ def save_records(folder, returns, env="Hopper-v5", **flags):
         settings = asdict(ALGORITHMS["ppo"](env=env, seed=seed, **flags).resolved())
         curves = {"return": np.linspace(0, final, 100).tolist()}
         steps = settings["num_timesteps"]
-        Record("ppo", env, settings, 1, None, True, steps, {"episodes": 500, "return": final}, curves).save(folder)
+        figures = {"episodes": 500, "return": final}
+        Record("ppo", env, settings, 1, None, True, steps, figures, curves, seconds=60.0 * 2**seed).save(folder)
 
 
 def save_old_run(folder, returns, env_id="Hopper-v1"):
@@ -51,6 +52,8 @@ def test_statistics():
     assert stats.welch_p(a, b) == pytest.approx(scipy_stats.ttest_ind(a, b, equal_var=False).pvalue)
     assert stats.interquartile_mean([a, a + 100]) == pytest.approx(scipy_stats.trim_mean([*a, *(a + 100)], 0.25))
     assert stats.probability_of_improvement([b, a, a, a]) == pytest.approx((10 / 12 + 0.5) / 2)
+    np.testing.assert_allclose(stats.holm([0.04, np.nan, 0.01, 0.03, 0.7, 0.6]), [0.12, np.nan, 0.05, 0.12, 1, 1])
+    assert len(stats.holm([])) == 0
     sample = np.random.default_rng(0).normal(size=200)
     low, high = stats.bootstrap(stats.difference, [sample, np.zeros(2)])
     assert high - low == pytest.approx(2 * 1.96 * stats.standard_error(sample), rel=0.05)
@@ -70,6 +73,8 @@ def test_table_one_stars_comparisons_and_figures(tmp_path):
     assert (hopper["star"], rows["Walker2d-v5", "α-BNN"]["star"]) == ("True", "False")
     gaps = {(r["env"], r["variant"], r["against"]): float(r["difference"]) for r in table(out, "comparisons")}
     assert gaps["Hopper-v5", "α-BNN", "plain"] == gaps["Hopper-v5", "α-BNN, mc_samples=5", "α-BNN"] == 10
+    least = min(table(out, "comparisons"), key=lambda row: float(row["p"]))
+    assert float(least["p_holm"]) == pytest.approx(len(gaps) * float(least["p"])) and float(hopper["minutes"]) == 2
     [across] = (row for row in table(out, "across_tasks") if row["variant"] == "α-BNN")
     assert (float(across["p_over_plain"]), float(across["p_over_l2"])) == (1, 0.75)
     assert [row["variant"] for row in table(out, "best_settings")] == ["α-BNN, mc_samples=5"]
@@ -181,6 +186,7 @@ def test_records_give_the_same_report_without_tensorflow(tmp_path):
     [row] = table(report(tmp_path, tmp_path / "records"), "table1")
     assert [row] == table(tmp_path / "first", "table1")
     assert float(row["noise_free_mean"]) == reduce_run(KEPT / "ddpg").final["eval_return"]
+    assert float(row["minutes"]) * 60 == pytest.approx(progress(KEPT / "ddpg")["total/duration"].iloc[-1], abs=0.05)
     assert sorted(path.name.split("_")[0] for path in tmp_path.glob("first/*.png")) == ["critic", "curves", "q"]
 
 

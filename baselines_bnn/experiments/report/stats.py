@@ -29,6 +29,14 @@ def welch_p(a: np.ndarray, b: np.ndarray) -> float:
     return float(2 * stdtr(freedom, -abs(a.mean() - b.mean()) / math.sqrt(first + second)))
 
 
+def holm(ps: Sequence[float]) -> np.ndarray:
+    """Each p, corrected for their number by the step-down rule of Holm (1979). A NaN is no test, and stays."""
+    corrected = np.array(ps, float)
+    order = np.argsort(corrected)[: np.isfinite(corrected).sum()]
+    corrected[order] = np.minimum(np.maximum.accumulate(corrected[order] * np.arange(len(order), 0, -1)), 1)
+    return corrected
+
+
 def bootstrap(statistic: Callable[[list[np.ndarray]], np.ndarray], samples: Sequence[np.ndarray]) -> _Interval:
     """95% percentile interval. Each sample is resampled on its own; `statistic` reduces the last axis."""
     if min(map(len, samples)) < 2:

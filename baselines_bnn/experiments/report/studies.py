@@ -34,6 +34,11 @@ class Variant:
     def finals(self, key: str | None = None) -> np.ndarray:
         return np.array([value for run in self.runs if (value := run.final.get(key or self.metric)) is not None])
 
+    @property
+    def minutes(self) -> float:
+        """A run's median time; NaN unless all have recorded theirs."""
+        return float(np.median(np.array([run.seconds for run in self.runs], float))) / 60
+
     @cached_property
     def settings(self) -> dict[str, Any]:
         return (self.runs or self.partial)[0].settings or {}

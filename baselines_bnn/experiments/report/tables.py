@@ -46,7 +46,8 @@ def _final_returns(studies: Sequence[Study]) -> Table:
     caption = (
         f"Mean of {source} ± standard error over seeds. The noise-free return is that of the last evaluation "
         "(in runs of release 1.0.0, of the last ten evaluation episodes). "
-        f"* marks a critic that is above {rivals} by Welch's t-test over seeds (two-sided, p < 0.05)."
+        f"* marks a critic that is above {rivals} by Welch's t-test over seeds (two-sided, p < 0.05). "
+        "Minutes are a run's median, on whatever machines they ran."
     )
     runs = [run for study in studies for variant in study.variants for run in variant.runs]
     infos = sorted({key for run in runs for key in run.final if key.startswith("info/")} - {metric})
@@ -69,6 +70,7 @@ def _final_returns(studies: Sequence[Study]) -> Table:
                     "star": star,
                     "noise_free_mean": noise_free.mean() if whole else np.nan,
                     "noise_free_standard_error": stats.standard_error(noise_free) if whole else np.nan,
+                    "minutes": variant.minutes,
                     **{key: values.mean() for key, values in entries.items()},
                 }
             )
@@ -81,6 +83,7 @@ def _final_returns(studies: Sequence[Study]) -> Table:
                     "SD over seeds": _number(stats.deviation(returns)),
                     "Noise-free": _with_error(noise_free) if whole and metric != "eval_return" else "",
                     **{key: _with_error(values) for key, values in entries.items()},
+                    "Minutes": _number(variant.minutes),
                 }
             )
     return table
@@ -99,7 +102,7 @@ def _comparisons(studies: Sequence[Study]) -> Table:
     caption = (
         f"Difference in final {metric_title(metric_of(studies))}, with a 95% percentile bootstrap interval and Welch's "
         "two-sided p, over seeds. "
-        "With few seeds the interval is too narrow. No p is corrected for the number of comparisons."
+        "With few seeds the interval is too narrow. Holm's p is corrected for all the tests in this table."
     )
     table = Table(
         "comparisons",
@@ -107,7 +110,7 @@ def _comparisons(studies: Sequence[Study]) -> Table:
         caption,
         [],
         [],
-        (*_IDENTITY, "against", "difference", "interval_low", "interval_high", "p"),
+        (*_IDENTITY, "against", "difference", "interval_low", "interval_high", "p", "p_holm"),
     )
     for study in studies:
         for variant in (variant for variant in study.variants if variant.runs):
@@ -122,6 +125,8 @@ def _comparisons(studies: Sequence[Study]) -> Table:
                 table.rows.append({**_identity(study, variant), "against": other.label, **figures})
                 names = {"Study": study.title, "Critic": variant.label, "Against": other.label}
                 table.shown.append({**names, "Difference": _with_interval(gap, low, high), "p": _number(p, ".2g")})
+    for row, shown, p in zip(table.rows, table.shown, stats.holm([row["p"] for row in table.rows]), strict=True):
+        row["p_holm"], shown["Holm"] = float(p), _number(p, ".2g")
     return table
 
 
@@ -209,6 +214,7 @@ def _runs(studies: Sequence[Study]) -> Table:
             "noise_free_return": run.final.get("eval_return"),
             "commit": run.commit,
             "source": run.source,
+            "seconds": run.seconds,
         }
         for study in studies
         for variant in study.variants

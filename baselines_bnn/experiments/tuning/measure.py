@@ -10,7 +10,7 @@ from typing import Any
 
 from baselines_bnn.base.errors import SavedFileError, TrainingError, UsageError
 from baselines_bnn.base.files import lock_folder
-from baselines_bnn.base.log_readers import Log, read_progress, step_column
+from baselines_bnn.base.log_readers import Log, read_progress, step_column, time_column
 from baselines_bnn.experiments import processes
 from baselines_bnn.experiments.grid import Job
 from baselines_bnn.experiments.tuning.trials import Result
@@ -34,8 +34,9 @@ def measure(job: Job, folder: Path, should_prune: Callable[[Result], bool]) -> t
     give_up()
     if failure and not (pruned or any(words in failure for words in _DIVERGED)):
         raise TrainingError(failure)
-    last = (_progress(folder).rows or [{}])[-1]
-    result.seconds = round(last.get("TimeElapsed", last.get("total/duration", 0.0)), 1)
+    progress = _progress(folder)
+    last = (progress.rows or [{}])[-1]
+    result.seconds = round(last.get(time_column(progress), 0.0), 1)
     if not (pruned or failure):
         result.final, result.training = _short(last["eval/return"]), _training_return(last)
     return result, "pruned" if pruned else "diverged" if failure else "complete"
