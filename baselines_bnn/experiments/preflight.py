@@ -1,14 +1,18 @@
 """What can be known of a sweep's runs before they start: whether they must fail, and how many fit side by side."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from baselines_bnn.base.capacity import memory_limit, require_memory, usable_cores
 from baselines_bnn.base.errors import BaselinesError, UsageError
 from baselines_bnn.bnn.option import CriticChoice
 from baselines_bnn.experiments.grid import Job
 from baselines_bnn.runs.options import RunOptions
+
+if TYPE_CHECKING:
+    from baselines_bnn.envs.description import Task
 
 
 def require_runnable(jobs: Sequence[Job]) -> None:
@@ -26,22 +30,32 @@ def jobs_at_a_time(jobs: Sequence[Job]) -> int:
     return max(min(usable_cores() // max((job.ranks for job in jobs), default=1), int(memory_limit() // largest)), 1)
 
 
+def idle_on_all(jobs: Sequence[Job]) -> set[str]:
+    """The settings that mean nothing on any of their tasks."""
+    return set.intersection(*(job.settings.idle_on(_spaces(_task(job)).action_space) for job in jobs))
+
+
+def _task(job: Job) -> "Task":
+    from baselines_bnn.envs.description import Task
+
+    return Task(job.settings.env, job.settings.env_kwargs or {}, tuple(job.settings.env_wrapper or ()))
+
+
+def _spaces(task: "Task") -> SimpleNamespace:
+    with closing(task.make()) as env:
+        return SimpleNamespace(observation_space=env.observation_space, action_space=env.action_space)
+
+
 def _checked(jobs: Sequence[Job]) -> Iterator[tuple[Job, Any]]:
     """Each with the bytes that it needs, or with its error."""
-    from baselines_bnn.envs.description import Task
     from baselines_bnn.runs.run import check_load_path, check_run
 
     spaces: dict[str, Any] = {}
     for job in jobs:
-        settings = job.settings
-        task = Task(settings.env, settings.env_kwargs or {}, tuple(settings.env_wrapper or ()))
+        settings, task = job.settings, _task(job)
         try:
             if task.label not in spaces:
-                env = task.make()
-                spaces[task.label] = SimpleNamespace(
-                    observation_space=env.observation_space, action_space=env.action_space
-                )
-                env.close()
+                spaces[task.label] = _spaces(task)
             needs = {cause: job.ranks * size for cause, size in check_run(settings, spaces[task.label]).items()}
             require_memory(needs)
             if settings.load_path:

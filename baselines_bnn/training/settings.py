@@ -190,6 +190,11 @@ class RunSettings(_AlphaFlags):
         filled, effective = self._filled(), self.effective()
         return [(n, needs) for n, needs in filled.unmet() if n in given or getattr(filled, n) != getattr(effective, n)]
 
+    @classmethod
+    def idle_on(cls, ac_space: Any) -> set[str]:
+        """The settings that mean nothing on a task with these actions."""
+        return set()
+
     def unused(self) -> list[str]:
         """The settings that mean nothing to the chosen critic."""
         return [name for name, needs in self._filled().unmet() if needs in (DROPOUT, PASSES, _PENALTY)]
@@ -356,14 +361,18 @@ class OnPolicySettings(RunSettings):
             batch = max(batch // ranks, _LEAST_STEPS, _LEAST_STEPS_PER_COPY * self.num_env)
         return dict(zip(self.sizes, (batch, min(max(minibatch // ranks, LEAST_MINIBATCH), batch)), strict=True))
 
-    def learn(self, env: Any, builder: Callable[..., Any] | None = None, **keywords: Any) -> Any:
+    @classmethod
+    def idle_on(cls, ac_space: Any) -> set[str]:
         from gymnasium.spaces import Box
 
+        return set() if isinstance(ac_space, Box) else {"initial_logstd"}
+
+    def learn(self, env: Any, builder: Callable[..., Any] | None = None, **keywords: Any) -> Any:
         from baselines_bnn.envs.vector import as_vec_env
 
         # A preset's σ is no reason for a notice on a task that has none.
         unasked = self.initial_logstd and "initial_logstd" not in self.changes()
-        idle = unasked and not isinstance(as_vec_env(env).action_space, Box)
+        idle = unasked and self.idle_on(as_vec_env(env).action_space)
         return RunSettings.learn(replace(self, initial_logstd=0.0) if idle else self, env, builder, **keywords)
 
 

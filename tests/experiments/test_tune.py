@@ -141,6 +141,12 @@ def test_the_default_spaces_start_at_the_preset(algorithm, critic, formula, tmp_
     assert len(formula.jobs[1].settings.changes()) > 8 and not capsys.readouterr().err
 
 
+@pytest.mark.parametrize("envs, varied", [(["CartPole"], False), (["CartPole", "Pendulum"], True)])
+def test_the_initial_deviation_is_searched_only_where_a_task_has_one(envs, varied, formula, tmp_path):
+    assert tune(tmp_path, "--trials=2", "--finalists=0", space=None, envs=envs) == 0
+    assert ("initial_logstd" in trials(tmp_path)[1].flags) == varied
+
+
 @pytest.mark.parametrize(
     "space, flags, cause",
     [

@@ -48,7 +48,9 @@ class Search:
         terms |= {name: getattr(plan, name) for name in ("ranks", "seeds_per_trial", "first_seed")}
         terms["num_timesteps"] = self.cls(**self.space.fixed).num_timesteps
         self._history = History.continued(self._path, terms)
+        self._idle_on_tasks = set[str]()
         first = [self._job(self._propose(), env, 0) for env in self.envs]
+        self._idle_on_tasks = preflight.idle_on_all(first) - self.given.keys()
         self._jobs = plan.jobs or preflight.jobs_at_a_time(first)
         self._lock, self._failures = threading.RLock(), list[str]()
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -57,7 +59,8 @@ class Search:
             self._unfinished = [trial for trial in self._history.trials if trial.state == "running"]
             self._origin: float | None = time.monotonic() - self._history.seconds
             done = len(self._history.trials) - len(self._unfinished)
-            _say(f"Searching {', '.join(self.space.axes)} in {self.folder}; {done} trials are done.")
+            varied = [name for name in self.space.axes if name not in self._idle_on_tasks]
+            _say(f"Searching {', '.join(varied)} in {self.folder}; {done} trials are done.")
             self._side_by_side(self._work, [()] * self._jobs)
             self._origin, finalists = None, self._history.finalists(max(plan.finalists, 1))
             if not self._failures:
@@ -128,7 +131,7 @@ class Search:
         raise UsageError(f"The search cannot run: {cause}")
 
     def _effective(self, flags: Flags) -> Flags:
-        idle = {name for name, needs in self._settings(flags).unmet() if needs.reset}
+        idle = {name for name, needs in self._settings(flags).unmet() if needs.reset} | self._idle_on_tasks
         return {name: value for name, value in flags.items() if name not in idle}
 
     def _try(self, trial: Trial) -> bool:
