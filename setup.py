@@ -11,7 +11,9 @@ setup(
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     packages=find_packages(include=["baselines_bnn", "baselines_bnn.*"]),
-    package_data={"baselines_bnn": ["py.typed", "experiments/sweeps/*.toml", "experiments/tuning/spaces/*.toml"]},
+    package_data={
+        "baselines_bnn": ["py.typed", "experiments/sweeps/*.toml", "experiments/tuning/spaces/*.toml", "trained/*.npz"]
+    },
     python_requires=">=3.11,<3.14",
     install_requires=[
         "tensorflow~=2.22.0",

@@ -14,6 +14,7 @@ from baselines_bnn.base.errors import BaselinesError, SavedFileError
 from baselines_bnn.base.files import PathLike, replace_atomically
 
 FORMAT_VERSION = 2  # it only adds entries to version 1, and each reader has a default for them
+BUILT_IN_AGENTS = Path(__file__).parents[1] / "trained"
 
 
 def stamp(kind: str) -> dict[str, Any]:
@@ -33,8 +34,13 @@ def check_stamp(path: PathLike, header: dict[str, Any], kind: str) -> None:
 
 
 def model_path(path: PathLike) -> Path:
-    """A model's file, given itself or its run's folder."""
+    """A model's file, given itself, its run's folder, or builtin:NAME for one that comes with the package."""
     path = Path(path).expanduser()
+    if str(path).startswith("builtin:") and not path.exists():
+        files = {f"builtin:{file.stem}": file for file in sorted(BUILT_IN_AGENTS.glob("*.npz"))}
+        if str(path) not in files:
+            raise SavedFileError(f"There is no model {path}; the built-in ones are {', '.join(files)}.")
+        return files[str(path)]
     return path / "model.npz" if path.is_dir() else path
 
 

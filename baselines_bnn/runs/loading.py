@@ -17,7 +17,7 @@ from baselines_bnn.runs.folder import read_metadata
 
 
 def load(path: PathLike, *, trust: bool = False, network: Any = None, critic: Any = None) -> Agent:
-    """The agent in a model file, or in a run's folder.
+    """The agent in a model file or a run's folder, or one of the package's own, such as "builtin:walker2d-ppo".
 
     A model with its author's own network or critic needs that builder: give it, or `trust` what the file names.
     """

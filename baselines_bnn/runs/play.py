@@ -15,7 +15,7 @@ from baselines_bnn.base.fields import COUNT, SEED, Checked, Needs, idle_notices,
 from baselines_bnn.base.imports import require_trust
 from baselines_bnn.base.progress import return_format
 from baselines_bnn.base.runtime import start_tensorflow
-from baselines_bnn.base.storage import blame_file, load_tree, model_path, save_tree
+from baselines_bnn.base.storage import BUILT_IN_AGENTS, blame_file, load_tree, model_path, save_tree
 
 if TYPE_CHECKING:
     from baselines_bnn.envs.description import Task
@@ -109,6 +109,8 @@ def play(run: str, options: PlayOptions) -> None:
 
 
 def _calibrate(agent: Any, path: Path, saved: dict[str, Any], env: Any, options: PlayOptions) -> None:
+    if path.parent == BUILT_IN_AGENTS:
+        raise UsageError(f"A built-in agent is calibrated already. To calibrate it anew, work on a copy of {path}.")
     if not os.access(path.parent, os.W_OK):
         raise UsageError(f"The calibration could not be saved, since {path.parent} is not writable.")
     count, written = options.episodes or 200, path.stat().st_mtime_ns
