@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from baselines_bnn import evaluate, load
+from baselines_bnn import load
 from baselines_bnn.agents.episodes import play_episode
 from baselines_bnn.agents.evaluation import runner_for
 from baselines_bnn.base.storage import BUILT_IN_AGENTS, model_path
@@ -14,9 +14,9 @@ NAMES = [f"builtin:walker2d-{algorithm}" for algorithm in ALGORITHMS]
 @pytest.mark.parametrize("name", NAMES)
 def test_each_walks_and_its_intervals_hold(name):
     agent = load(name)
-    assert evaluate(agent, episodes=3, seed=1000).mean > 2000
     with runner_for(agent, None) as runner:
         episodes = [play_episode(agent, runner, seed, None, None) for seed in range(1000, 1005)]
+    assert np.mean([episode.total for episode in episodes[:3]]) > 2000
     traces = [agent.calibrated().trace(agent, episode, level=0.9, false_alarms=0.05) for episode in episodes]
     assert np.mean([np.mean((low <= real) & (real <= high)) for low, high, real, *_ in traces]) > 0.6
     assert agent.posterior(episodes[0].obs).std.min() > 0
