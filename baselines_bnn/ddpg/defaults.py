@@ -21,7 +21,7 @@ _BY_SHARE = Needs("the default --eval_interval", lambda s: s.eval_interval is No
 _LOWER = Needs("--target_q lower", lambda s: s.target_q == "lower")
 _STANDARDIZED = Needs("--normalize_returns", lambda s: s.normalize_returns)
 _TUNED: dict[str, Any] = {
-    "num_hidden": 128, "layer_norm": True, "action_layer": 0, "exact_normalizer": True, "batch_size": 128,
+    "num_hidden": 256, "layer_norm": True, "action_layer": 0, "exact_normalizer": True, "batch_size": 128,
     "actor_lr": 1e-3, "schedule_end": 0.1, "noise_type": "normal_0.1", "random_steps": 5000, "target_noise": 0.2,
     "actor_delay": 2,
 }  # fmt: skip
@@ -39,7 +39,7 @@ class Settings(RunSettings):
         # The prior is too small to matter in itself. With one, the actor and the target use the critic's own masks.
         "alpha": _TUNED | {
             "dropout_layers": "last", "mc_samples": 8, "keep_prob_V": 0.8, "mask_refresh": "never", "prior_scale": 0.01,
-            "target_q": "lower", "target_pessimism": 0.25,
+            "target_q": "mean",
         },
         "ensemble": _TUNED | {"mc_samples": 2, "target_q": "min"},
         "plain": _TUNED,
