@@ -6,6 +6,7 @@ from support import ROOT, SMALL, launch, script, succeed
 
 from baselines_bnn.cli.main import main
 from baselines_bnn.experiments import grid, records
+from baselines_bnn.runs.algorithms import ALGORITHMS
 
 GRID = """
 algorithms = ["ppo", "trpo"]
@@ -25,10 +26,15 @@ def listed(capsys, *arguments):
     return capsys.readouterr().out.splitlines()
 
 
-@pytest.mark.parametrize("name, count", [("table1", 255), ("extensions", 25), ("ablations", 108)])
+@pytest.mark.parametrize("name, count", [("table1", 255), ("extensions", 25), ("ablations", 108), ("tuned", 300)])
 def test_built_in_sweeps_count_the_records_in_the_repository(name, count, capsys):
     finished = len(list(ROOT.glob(f"results/{name}/*.record.json")))
     assert listed(capsys, name)[-1] == f"{finished} of {count} runs finished"
+
+
+def test_the_tuned_sweep_takes_each_presets_own_critic_to_the_unseen_tasks(capsys):
+    unseen = {line.split()[-1].rpartition("-preset")[0] for line in listed(capsys, "tuned") if "-Ant-" in line}
+    assert unseen == {f"{name}-Ant-v5-{next(iter(ALGORITHMS[name].tuned))}" for name in ("ppo", "trpo", "ddpg")}
 
 
 @pytest.mark.parametrize("encoded", [GRID.encode(), GRID.replace("\n", "\r\n").encode("utf-8-sig")])
