@@ -32,8 +32,9 @@ def test_built_in_sweeps_count_the_records_in_the_repository(name, count, capsys
     assert listed(capsys, name)[-1] == f"{finished} of {count} runs finished"
 
 
-def test_the_tuned_sweep_takes_each_presets_own_critic_to_the_unseen_tasks(capsys):
-    unseen = {line.split()[-1].rpartition("-preset")[0] for line in listed(capsys, "tuned") if "-Ant-" in line}
+def test_the_tuned_sweep_takes_each_presets_own_critic_to_the_unseen_tasks():
+    jobs = grid.expand(grid.read_grids(grid.BUILT_IN["tuned"]))
+    unseen = {job.name.rpartition("-preset")[0] for job in jobs if job.settings.env == "Ant-v5"}
     assert unseen == {f"{name}-Ant-v5-{next(iter(ALGORITHMS[name].tuned))}" for name in ("ppo", "trpo", "ddpg")}
 
 
