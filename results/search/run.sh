@@ -17,7 +17,9 @@ for trials in 2 4 6 8 10; do search ddpg-walker Walker2d 100 $trials 0; done
 for trials in 2 4 6 8 10; do
   for algorithm in ppo trpo; do search $algorithm "Hopper Walker2d HalfCheetah" 100 $trials 0; done
 done
-for algorithm in ppo trpo; do search $algorithm "Hopper Walker2d HalfCheetah" 100 10 2; done
+search ppo "Hopper Walker2d HalfCheetah" 100 10 2
+# A third finalist, since small differences on Hopper rank TRPO's trials more than large ones elsewhere.
+search trpo "Hopper Walker2d HalfCheetah" 100 10 3
 
 # No finalists: the same start wins with all three critics, and one more seed of two trials would take two hours.
 for trials in 2 4; do search ddpg "Walker2d Hopper HalfCheetah" 400 $trials 0; done
