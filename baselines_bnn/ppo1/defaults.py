@@ -20,10 +20,14 @@ _SECOND_STEP = Needs(
 _SECOND_EPOCH = Needs("--optim_epochs above 1", lambda s: s.optim_epochs > 1)
 _OF_THE_POLICY = ("alpha_bnn", "critic", "initializer", "initial_logstd", "exact_normalizer")
 _TUNED: dict[str, Any] = {
-    "normalize_returns": True, "exact_normalizer": True, "gamma": 0.99, "lam": 0.95, "initial_logstd": -0.5,
-    "optim_batchsize": 128, "optim_stepsize": 4e-4, "anneal_clip": False, "max_grad_norm": 0.5,
+    "normalize_returns": True, "exact_normalizer": True, "lam": 0.95, "initial_logstd": -0.5, "anneal_clip": False,
     "recompute_advantages": True, "layer_norm": True,
 }  # fmt: skip
+_LONG_HORIZON = _TUNED | {
+    "gamma": 0.995, "critic_widths": [128, 128], "timesteps_per_actorbatch": 4096, "optim_batchsize": 256,
+    "optim_stepsize": 6e-4,
+}  # fmt: skip
+_SHORT_HORIZON = _TUNED | {"gamma": 0.99, "optim_batchsize": 128, "optim_stepsize": 4e-4, "max_grad_norm": 0.5}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +43,9 @@ class Settings(OnPolicySettings):
         "": {"keep_prob": 0.95},
     }
     tuned: ClassVar[dict[str, dict[str, Any]]] = {
-        "ensemble": _TUNED | {"mc_samples": 2},
-        "alpha": _TUNED | {"dropout_layers": "last", "mc_samples": 16, "keep_prob_V": 0.99, "alpha": 0.5},
-        "plain": _TUNED,
+        "ensemble": _LONG_HORIZON | {"mc_samples": 2},
+        "alpha": _SHORT_HORIZON | {"dropout_layers": "last", "mc_samples": 16, "keep_prob_V": 0.99, "alpha": 0.5},
+        "plain": _LONG_HORIZON,
     }
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_actorbatch", "optim_batchsize")
 
