@@ -15,8 +15,8 @@ NAMES = [f"builtin:walker2d-{algorithm}" for algorithm in ALGORITHMS]
 def test_each_walks_and_its_intervals_hold(name):
     agent = load(name)
     with runner_for(agent, None) as runner:
-        episodes = [play_episode(agent, runner, seed, None, None) for seed in range(1000, 1005)]
-    assert np.mean([episode.total for episode in episodes[:3]]) > 2000
+        episodes = [play_episode(agent, runner, seed, None, None) for seed in range(1000, 1020)]
+    assert np.mean([episode.total for episode in episodes]) > 2000
     traces = [agent.calibrated().trace(agent, episode, level=0.9, false_alarms=0.05) for episode in episodes]
     assert np.mean([np.mean((low <= real) & (real <= high)) for low, high, real, *_ in traces]) > 0.6
     assert agent.posterior(episodes[0].obs).std.min() > 0
