@@ -26,7 +26,9 @@ def listed(capsys, *arguments):
     return capsys.readouterr().out.splitlines()
 
 
-@pytest.mark.parametrize("name, count", [("table1", 255), ("extensions", 25), ("ablations", 108), ("tuned", 300)])
+@pytest.mark.parametrize(
+    "name, count", [("table1", 255), ("extensions", 25), ("ablations", 108), ("tuned", 300), ("unseen", 30)]
+)
 def test_built_in_sweeps_count_the_records_in_the_repository(name, count, capsys):
     finished = len(list(ROOT.glob(f"results/{name}/*.record.json")))
     assert listed(capsys, name)[-1] == f"{finished} of {count} runs finished"
