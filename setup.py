@@ -21,7 +21,7 @@ setup(
         'setuptools>=68; python_version >= "3.12"',  # for the distutils that TensorFlow Probability imports
         "gymnasium[mujoco]>=1.4,<2",
         "mujoco>=4.2",
-        "numpy>=2",
+        "numpy>=2.1,<2.6",  # TensorFlow 2.22 cannot be imported under NumPy 2.6
         "mpi4py>=4.1",
         "mpich>=5",  # brings mpirun, so that nothing needs root
         "cloudpickle>=3",
