@@ -6,7 +6,7 @@ The names here load on first use, so that importing the package does not import 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from baselines_bnn.base import not_ported, old_modules
+from baselines_bnn.base import not_ported
 from baselines_bnn.base.version import VERSION
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = ["AlphaBNN", "CriticChoice", "evaluate", "load", "train"]
 
-old_modules.install()
 not_ported.install()
 
 _HOMES = {

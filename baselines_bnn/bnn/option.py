@@ -20,6 +20,7 @@ from baselines_bnn.base.fields import (
     setting,
 )
 from baselines_bnn.base.imports import import_callable, reference_to, require_trust
+from baselines_bnn.base.pickles import unpickled
 from baselines_bnn.bnn.kinds import CRITICS, kind_of_critic
 
 # Conditions on a run's settings, which have these fields under the names of their flags.
@@ -111,7 +112,7 @@ class CriticChoice(Checked):
             return saved
         require_trust(trust, "This model's critic", saved.name, "pass its builder as critic=")
         code = description["code"]
-        return saved if code is None else replace(saved, builder=cloudpickle.loads(code.tobytes()))
+        return saved if code is None else replace(saved, builder=unpickled(code))
 
 
 Option = AlphaBNN | CriticChoice | None

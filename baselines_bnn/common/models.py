@@ -10,6 +10,7 @@ import numpy as np
 
 from baselines_bnn.base.errors import NotPortedError, UsageError
 from baselines_bnn.base.fields import COUNT, check, check_arguments, setting
+from baselines_bnn.base.pickles import unpickled
 
 _BUILDER_ADVICE = "a builder: a function from the input's shape to a Keras model or tf.Module"
 _CONVOLUTIONAL = ("cnn", "cnn_small", "impala_cnn", "conv_only")
@@ -66,7 +67,6 @@ class _Custom:
 
 
 NetworkChoice = Mlp | _Custom
-_Mlp = Mlp  # its name in pickles of release 1.0.0
 
 
 def register(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -146,4 +146,4 @@ def rebuild_network(description: dict[str, Any], trust: bool, network: Any) -> N
             "This model's network was made by its author's own code, which loading would run: "
             "pass trust=True (--trust) if you trust the file, or pass the builder as network=."
         )
-    return _Custom(cloudpickle.loads(description["builder"].tobytes()))
+    return _Custom(unpickled(description["builder"]))

@@ -15,6 +15,7 @@ from baselines_bnn.base import literals
 from baselines_bnn.base.errors import BaselinesError, UsageError
 from baselines_bnn.base.imports import import_callable
 from baselines_bnn.base.messages import notice
+from baselines_bnn.base.pickles import unpickled
 from baselines_bnn.envs.names import OBJECT, task_label, task_name
 from baselines_bnn.envs.protocols import EitherWrapper
 from baselines_bnn.envs.tasks import make_with
@@ -47,7 +48,7 @@ class Task:
         if not self.factory and self.code is None and (self.lost or not self.id):
             cause = self.lost or "it is not a registered task"
             raise UsageError(f"The task cannot be made again, because {cause}: name one with --env, or pass one.")
-        factory = self.factory or (None if self.code is None else cloudpickle.loads(self.code.tobytes()))
+        factory = self.factory or (None if self.code is None else unpickled(self.code))
         try:
             drawing = {"render_mode": render_mode} if render_mode else {}
             env = factory(**deepcopy(self.kwargs)) if factory else make_with(str(self.id), self.kwargs | drawing)
