@@ -6,14 +6,14 @@ The names here load on first use, so that importing the package does not import 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from baselines_bnn.base import not_ported
-from baselines_bnn.base.version import VERSION
+from baselines_bnn import not_ported
+from baselines_bnn.version import VERSION
 
 if TYPE_CHECKING:
     from baselines_bnn.agents.evaluation import evaluate
     from baselines_bnn.bnn.option import AlphaBNN, CriticChoice
     from baselines_bnn.runs.loading import load
-    from baselines_bnn.runs.run import train
+    from baselines_bnn.runs.training import train
 
 __version__ = VERSION
 __all__ = ["AlphaBNN", "CriticChoice", "evaluate", "load", "train"]
@@ -25,7 +25,7 @@ _HOMES = {
     "CriticChoice": "bnn.option",
     "evaluate": "agents.evaluation",
     "load": "runs.loading",
-    "train": "runs.run",
+    "train": "runs.training",
 }
 
 

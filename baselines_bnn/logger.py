@@ -13,11 +13,11 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import IO, Any, ClassVar, TextIO
 
-from baselines_bnn.base import messages
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.files import replace_atomically
-from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.base.log_readers import long_cells, read_csv, read_json, read_tb
+from baselines_bnn.console import messages
+from baselines_bnn.errors import UsageError
+from baselines_bnn.storage.files import replace_atomically
+from baselines_bnn.storage.log_readers import long_cells, read_csv, read_json, read_tb
+from baselines_bnn.system.launcher import launcher_rank
 
 __all__ = [
     "DEBUG", "INFO", "WARN", "ERROR", "DISABLED", "Logger", "KVWriter", "SeqWriter", "HumanOutputFormat",

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.base.errors import UsageError
 from baselines_bnn.common import plot_util
+from baselines_bnn.errors import UsageError
 
 X_TIMESTEPS, X_EPISODES, X_WALLTIME = "timesteps", "episodes", "walltime_hrs"
 Y_REWARD, Y_TIMESTEPS = "reward", "timesteps"

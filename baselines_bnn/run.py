@@ -12,18 +12,19 @@ from typing import Any
 import gymnasium
 
 from baselines_bnn import logger
-from baselines_bnn.base import literals, mpi
-from baselines_bnn.base.errors import NotPortedError
-from baselines_bnn.base.fields import check_arguments, declared, idle_notices, respell
-from baselines_bnn.base.messages import notice
 from baselines_bnn.cli import flags
 from baselines_bnn.cli.failures import run_script
 from baselines_bnn.common import models
 from baselines_bnn.common.cmd_util import common_arg_parser, make_vec_env, parse_unknown_args
 from baselines_bnn.common.vec_env import VecNormalize
+from baselines_bnn.console.messages import notice
 from baselines_bnn.envs import video
 from baselines_bnn.envs.tasks import make_task, resolve_task
+from baselines_bnn.errors import NotPortedError
+from baselines_bnn.fields import check_arguments, declared, idle_notices, respell
 from baselines_bnn.runs.algorithms import ALGORITHMS
+from baselines_bnn.storage import literals
+from baselines_bnn.system import mpi
 from baselines_bnn.training.settings import ALPHA_FLAGS, RunSettings
 
 _ALGORITHMS = {cls.module.split(".")[1]: cls for cls in ALGORITHMS.values()}  # by baselines' names

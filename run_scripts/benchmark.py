@@ -1,8 +1,12 @@
-"""The same as `baselines-bnn benchmark`; see --help."""
+"""Measure our speed beside other libraries; see --help."""
 
 import sys
+from pathlib import Path
 
-from baselines_bnn.cli.main import main
+from baselines_bnn.cli.failures import guard
 
 if __name__ == "__main__":
-    sys.exit(main("benchmark"))
+    sys.path.insert(0, str(Path(__file__).parents[1]))  # studies/ is in the checkout, and is not installed
+    from studies.benchmark.command import main
+
+    sys.exit(guard(lambda: main(sys.argv[1:], None)))

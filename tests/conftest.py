@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from baselines_bnn import logger
-from baselines_bnn.base import runtime
+from baselines_bnn.system import runtime
 
 runtime.prepare_environment()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

@@ -2,7 +2,7 @@
 
 from support import DATA
 
-from baselines_bnn.base.fields import Range, declared, kind_of
+from baselines_bnn.fields import Range, declared, kind_of
 from baselines_bnn.runs.algorithms import ALGORITHMS
 
 _VALUES = {

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from baselines_bnn import bench, logger
-from baselines_bnn.base.launcher import environment_outside_the_job, mpirun
 from baselines_bnn.cli.main import main
 from baselines_bnn.runs.algorithms import ALGORITHMS
+from baselines_bnn.system.launcher import environment_outside_the_job, mpirun
 
 TESTS = Path(__file__).parent
 ROOT, DATA = TESTS.parent, TESTS / "data"

@@ -18,15 +18,10 @@ from baselines_bnn.agents.evaluation import runner_for
 from baselines_bnn.agents.export import export
 from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.agents.watch import Watch
-from baselines_bnn.base.errors import SavedFileError, UsageError
-from baselines_bnn.base.fields import COUNT, LEVEL, SEED, UNIT, check
-from baselines_bnn.base.files import PathLike
-from baselines_bnn.base.messages import notice
-from baselines_bnn.base.runtime import require_eager
-from baselines_bnn.base.storage import blame_file, load_tree, model_path, save_tree
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.bnn.option import CriticChoice
 from baselines_bnn.bnn.posterior import Posterior
+from baselines_bnn.console.messages import notice
 from baselines_bnn.envs.description import Task, pickled
 from baselines_bnn.envs.spaces import (
     ObservationCodec,
@@ -37,9 +32,14 @@ from baselines_bnn.envs.spaces import (
     same_but_for_dtype,
 )
 from baselines_bnn.envs.wrapping import Statistics, read_statistics, write_statistics
+from baselines_bnn.errors import SavedFileError, UsageError
+from baselines_bnn.fields import COUNT, LEVEL, SEED, UNIT, check
 from baselines_bnn.nn.changes import announced_trace
 from baselines_bnn.nn.normalizer import ExactMeanStd, Normalizer
 from baselines_bnn.nn.numpy_network import NumpyNetwork
+from baselines_bnn.storage.archives import blame_file, load_tree, model_path, save_tree
+from baselines_bnn.storage.files import PathLike
+from baselines_bnn.system.runtime import require_eager
 
 _GRAPH_MEMBERS = ("pd", "vf", "vpred", "vpred_mc_mean", "vpred_dropout_networks", "variance", "actor_tf", "critic_tf")
 _FAMILIAR_ROWS = 2048

@@ -9,11 +9,11 @@ import numpy as np
 from baselines_bnn.agents.detector import Detector, Steps, as_steps
 from baselines_bnn.agents.episodes import Episode, Player, discounted_sums, play_episode
 from baselines_bnn.agents.forecast import Forecast
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.base.progress import ProgressDisplay
+from baselines_bnn.console.progress import ProgressDisplay
 from baselines_bnn.envs.runners import EnvRunner
 from baselines_bnn.envs.spaces import ObservationCodec
+from baselines_bnn.errors import UsageError
+from baselines_bnn.system.launcher import launcher_rank
 
 
 def play(

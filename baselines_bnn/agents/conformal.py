@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from baselines_bnn.base.errors import UsageError
+from baselines_bnn.errors import UsageError
 
 _GRID = 4096
 

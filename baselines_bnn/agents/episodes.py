@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.streams import GlobalStreams
+from baselines_bnn.errors import UsageError
+from baselines_bnn.system.global_random import GlobalStreams
 
 if TYPE_CHECKING:
     from baselines_bnn.envs.runners import EnvRunner

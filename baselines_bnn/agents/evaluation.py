@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from baselines_bnn.agents.episodes import Player, play_episode
-from baselines_bnn.base.fields import COUNT, SEED, check
-from baselines_bnn.base.imports import require_trust
 from baselines_bnn.envs.description import Task, require_environment
 from baselines_bnn.envs.runners import EnvRunner
+from baselines_bnn.fields import COUNT, SEED, check
+from baselines_bnn.storage.user_code import require_trust
 
 
 @dataclass(frozen=True, eq=False)

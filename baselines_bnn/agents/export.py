@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from baselines_bnn.base.files import PathLike
 from baselines_bnn.envs.spaces import categories, leaves
+from baselines_bnn.storage.files import PathLike
 
 _Graph = Callable[[tf.Tensor], tf.Tensor]
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from baselines_bnn.base.errors import NotPortedError, SavedFileError, UsageError
-from baselines_bnn.base.files import PathLike, replace_atomically
-from baselines_bnn.base.storage import load_tree, model_path
+from baselines_bnn.errors import NotPortedError, SavedFileError, UsageError
+from baselines_bnn.storage.archives import load_tree, model_path
+from baselines_bnn.storage.files import PathLike, replace_atomically
 
 ENDINGS = (".npz", ".index", ".meta")  # of a checkpoint's files; scripts look for the last two
 _Value = TypeVar("_Value")

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.base import mpi
 from baselines_bnn.bnn.critic import Critic
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.bnn.numpy_passes import NumpyPasses, dense_layers
@@ -14,6 +13,7 @@ from baselines_bnn.bnn.posterior import Posterior, noise_from_moments
 from baselines_bnn.nn.changes import Variable, Watcher
 from baselines_bnn.nn.compiled import Compiled, xla
 from baselines_bnn.nn.normalizer import MIN_VARIANCE
+from baselines_bnn.system import mpi
 
 _BLOCK = 128  # Rows per XLA call. One size means one compilation, and memory that does not grow with the batch.
 _FEW = 16  # rows; up to here a call to TensorFlow costs more than their passes

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from baselines_bnn.agents.detector import RATE, Detector, Errors, as_steps
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import COUNT, check
 from baselines_bnn.envs.spaces import ObservationCodec
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import COUNT, check
 
 
 class Watch:

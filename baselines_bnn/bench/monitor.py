@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from baselines_bnn.base.errors import SavedFileError
-from baselines_bnn.base.files import PathLike
-from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.base.log_readers import Log, read_monitor
 from baselines_bnn.envs.protocols import MONITOR_KEY, EitherWrapper
+from baselines_bnn.errors import SavedFileError
+from baselines_bnn.storage.files import PathLike
+from baselines_bnn.storage.log_readers import Log, read_monitor
+from baselines_bnn.system.launcher import launcher_rank
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.base.errors import BaselinesError, UsageError
 from baselines_bnn.bnn.option import CriticChoice
 from baselines_bnn.bnn.protocol import CriticSpec
+from baselines_bnn.errors import BaselinesError, UsageError
 from baselines_bnn.nn.layers import Weights
 
 _ROWS = 7  # of the trial batch; a prime, so that [B, K] is unlikely to pass for [K, B]

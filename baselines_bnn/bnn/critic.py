@@ -6,9 +6,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import check
-from baselines_bnn.base.messages import notice
 from baselines_bnn.bnn.built import BuiltNetwork
 from baselines_bnn.bnn.energy import alpha_energy, minibatch_energy, squared_errors
 from baselines_bnn.bnn.masks import Masks, pack_masks, thin_groups
@@ -16,6 +13,9 @@ from baselines_bnn.bnn.option import AlphaBNN, CriticChoice, Option
 from baselines_bnn.bnn.passes import dense_passes, has_thin_form, last_layer_passes, thin_passes
 from baselines_bnn.bnn.prior import Prior
 from baselines_bnn.bnn.protocol import CriticSpec
+from baselines_bnn.console.messages import notice
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import check
 from baselines_bnn.nn.layers import ACTIVATIONS, INITIALIZERS, Network, Trunk
 
 

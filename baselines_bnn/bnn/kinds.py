@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from baselines_bnn.base.errors import UsageError
+from baselines_bnn.errors import UsageError
 
 
 class CriticKind(NamedTuple):

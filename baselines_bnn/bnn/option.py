@@ -7,8 +7,9 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import (
+from baselines_bnn.bnn.kinds import CRITICS, kind_of_critic
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import (
     COUNT,
     FINITE,
     FRACTION,
@@ -19,9 +20,8 @@ from baselines_bnn.base.fields import (
     inherited,
     setting,
 )
-from baselines_bnn.base.imports import import_callable, reference_to, require_trust
-from baselines_bnn.base.pickles import unpickled
-from baselines_bnn.bnn.kinds import CRITICS, kind_of_critic
+from baselines_bnn.storage.pickles import unpickled
+from baselines_bnn.storage.user_code import import_callable, reference_to, require_trust
 
 # Conditions on a run's settings, which have these fields under the names of their flags.
 DROPOUT = Needs("--critic alpha", lambda s: s.critic == "alpha")

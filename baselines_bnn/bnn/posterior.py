@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import LEVEL, check
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import LEVEL, check
 
 _PEAK = (2 * np.pi) ** -0.5  # of the standard normal density
 

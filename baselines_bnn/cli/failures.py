@@ -8,9 +8,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from baselines_bnn.base import messages, runtime
-from baselines_bnn.base.errors import BaselinesError, UsageError
-from baselines_bnn.base.launcher import launcher_rank
+from baselines_bnn.console import messages
+from baselines_bnn.errors import BaselinesError, UsageError
+from baselines_bnn.system import runtime
+from baselines_bnn.system.launcher import launcher_rank
 
 _SECONDS_TO_AGREE = 3.0
 
@@ -36,7 +37,7 @@ def guard(command: Callable[[], int | None]) -> int:
 
 def guard_ranks(command: Callable[[Any], object]) -> int:
     """The exit status of `command(comm)`, which may fail on one rank, on some, or on all."""
-    from baselines_bnn.base import mpi
+    from baselines_bnn.system import mpi
 
     comm = mpi.world()
     side_channel = comm.Dup()  # the other ranks may be inside a collective operation on `comm`

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, NoReturn, TypeVar, get_origin
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import Range, declared, kind_of
-from baselines_bnn.base.launcher import launcher_rank
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import Range, declared, kind_of
+from baselines_bnn.system.launcher import launcher_rank
 
 _Settings = TypeVar("_Settings")
 

@@ -4,16 +4,15 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.version import VERSION
 from baselines_bnn.cli.failures import guard
+from baselines_bnn.errors import UsageError
+from baselines_bnn.version import VERSION
 
 _COMMANDS = {
     "play": "evaluate, show, record or export a saved agent",
     "sweep": "run a grid of experiments",
     "tune": "search for good settings",
     "report": "make tables and figures from runs",
-    "benchmark": "measure speed, beside other libraries",
     "legacy": "run an old baselines script without an edit",
 }
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from baselines_bnn.base.errors import UsageError
 from baselines_bnn.cli import flags
+from baselines_bnn.errors import UsageError
 
 
 def main(arguments: Sequence[str], prog: str | None) -> int:

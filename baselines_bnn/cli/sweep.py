@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from baselines_bnn.base import literals
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import COUNT, check
-from baselines_bnn.base.launcher import launcher_rank, launcher_size
-from baselines_bnn.base.messages import notice
 from baselines_bnn.cli import flags
+from baselines_bnn.console.messages import notice
+from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments import grid, preflight, sweep
+from baselines_bnn.fields import COUNT, check
+from baselines_bnn.storage import literals
+from baselines_bnn.system.launcher import launcher_rank, launcher_size
 from baselines_bnn.training.settings import RunSettings
 
 _CHECKOUT = Path(__file__).parents[2]

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import declared
 from baselines_bnn.cli import flags
 from baselines_bnn.cli.failures import guard_ranks
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import declared
 from baselines_bnn.runs.algorithms import ALGORITHMS
 from baselines_bnn.runs.options import RunOptions
 from baselines_bnn.training.settings import declared_group
@@ -25,6 +25,6 @@ def main(algorithm: str, arguments: Sequence[str], prog: str | None) -> int:
     if not (given.get("env") or given.get("config")):
         raise UsageError("Name a task with --env, such as --env Walker2d.")
 
-    from baselines_bnn.runs.run import train
+    from baselines_bnn.runs.training import train
 
     return guard_ranks(lambda comm: train(algorithm, comm=comm, **given))

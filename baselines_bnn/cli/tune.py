@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import declared, idle_notices
-from baselines_bnn.base.launcher import launcher_size
-from baselines_bnn.base.messages import notice
 from baselines_bnn.cli import flags
+from baselines_bnn.console.messages import notice
+from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.tuning.plan import Plan
+from baselines_bnn.fields import declared, idle_notices
 from baselines_bnn.runs.algorithms import ALGORITHMS, settings_class
+from baselines_bnn.system.launcher import launcher_size
 
 
 def main(arguments: Sequence[str], prog: str | None) -> int:

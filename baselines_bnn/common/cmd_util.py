@@ -9,14 +9,14 @@ from typing import Any
 import gymnasium
 
 from baselines_bnn import logger
-from baselines_bnn.base.errors import NotPortedError, UsageError
-from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.base.messages import notice
 from baselines_bnn.bench.monitor import Monitor
 from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.common.vec_env import DummyVecEnv
+from baselines_bnn.console.messages import notice
 from baselines_bnn.envs.protocols import NewProtocol, OldProtocol
 from baselines_bnn.envs.tasks import make_task
+from baselines_bnn.errors import NotPortedError, UsageError
+from baselines_bnn.system.launcher import launcher_rank
 
 _RANK_STRIDE = 10_000  # between the ranks' environment seeds
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from baselines_bnn.base.errors import UsageError
+from baselines_bnn.errors import UsageError
 
 
 class Dataset:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.base.launcher import launcher_rank
+from baselines_bnn.system.launcher import launcher_rank
 
 
 def zipsame(*seqs: Sequence[Any]) -> Iterator[tuple[Any, ...]]:

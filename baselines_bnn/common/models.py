@@ -8,9 +8,9 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from baselines_bnn.base.errors import NotPortedError, UsageError
-from baselines_bnn.base.fields import COUNT, check, check_arguments, setting
-from baselines_bnn.base.pickles import unpickled
+from baselines_bnn.errors import NotPortedError, UsageError
+from baselines_bnn.fields import COUNT, check, check_arguments, setting
+from baselines_bnn.storage.pickles import unpickled
 
 _BUILDER_ADVICE = "a builder: a function from the input's shape to a Keras model or tf.Module"
 _CONVOLUTIONAL = ("cnn", "cnn_small", "impala_cnn", "conv_only")

@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-from baselines_bnn.base import launcher
-from baselines_bnn.base.errors import TrainingError
+from baselines_bnn.errors import TrainingError
+from baselines_bnn.system import launcher
 
 
 def mpi_fork(n: int, bind_to_core: bool = False) -> str:

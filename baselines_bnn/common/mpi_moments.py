@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.base import mpi
+from baselines_bnn.system import mpi
 
 
 def mpi_mean(x: Any, axis: int = 0, comm: Any = None, keepdims: bool = False) -> tuple[np.ndarray, float]:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.base import mpi
 from baselines_bnn.nn.normalizer import MIN_VARIANCE, ExactMeanStd, Normalizer
+from baselines_bnn.system import mpi
 
 
 class RunningMeanStd:

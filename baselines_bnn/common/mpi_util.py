@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.base.errors import UsageError
+from baselines_bnn.errors import UsageError
 
 
 def mpi_weighted_mean(comm: Any, local_name2valcount: Mapping[str, tuple[Any, float]]) -> dict[str, float]:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.files import PathLike, read_json_object
-from baselines_bnn.base.log_readers import progress_file, read_progress
 from baselines_bnn.bench import monitor
+from baselines_bnn.errors import UsageError
+from baselines_bnn.storage.files import PathLike, read_json_object
+from baselines_bnn.storage.log_readers import progress_file, read_progress
 
 _Curve = tuple[np.ndarray, np.ndarray]
 

@@ -9,18 +9,18 @@ from gymnasium import spaces
 from baselines_bnn.agents import registry
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.value import ValueFunction
-from baselines_bnn.base.errors import NotPortedError, UsageError
-from baselines_bnn.base.fields import FINITE, check
-from baselines_bnn.base.messages import notice
-from baselines_bnn.base.runtime import placed
 from baselines_bnn.bnn.critic import build_value_function
 from baselines_bnn.bnn.option import AlphaBNN, one_option
 from baselines_bnn.common import models
 from baselines_bnn.common.distributions import make_pdtype
 from baselines_bnn.common.mpi_running_mean_std import choose_normalizer
+from baselines_bnn.console.messages import notice
+from baselines_bnn.errors import NotPortedError, UsageError
+from baselines_bnn.fields import FINITE, check
 from baselines_bnn.nn.changes import Variable
 from baselines_bnn.nn.layers import Network
 from baselines_bnn.nn.numpy_network import NumpyNetwork
+from baselines_bnn.system.runtime import placed
 
 
 class PolicyWithValue(Agent):

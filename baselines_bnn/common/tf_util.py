@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 from baselines_bnn.agents import registry, snapshots
-from baselines_bnn.base.errors import NotPortedError
-from baselines_bnn.base.files import PathLike
-from baselines_bnn.base.not_ported import GRAPH_ADVICE
+from baselines_bnn.errors import NotPortedError
+from baselines_bnn.not_ported import GRAPH_ADVICE
+from baselines_bnn.storage.files import PathLike
 
 __all__ = [
     "get_session", "in_session", "initialize", "load_state", "load_variables", "lrelu", "make_session", "save_state",

@@ -8,12 +8,12 @@ import tensorflow as tf
 from baselines_bnn.agents import registry
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.value import ValueFunction
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.runtime import placed
 from baselines_bnn.common.mpi_running_mean_std import choose_normalizer
 from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.envs.spaces import require_bounded_actions
+from baselines_bnn.errors import UsageError
 from baselines_bnn.nn.numpy_network import NumpyNetwork
+from baselines_bnn.system.runtime import placed
 
 
 class ActorCritic(Agent):

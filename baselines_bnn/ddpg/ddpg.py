@@ -5,9 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import COUNT, check
-from baselines_bnn.base.files import PathLike
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common import models
 from baselines_bnn.ddpg import noise
@@ -19,6 +16,9 @@ from baselines_bnn.ddpg.statistics import epoch_row
 from baselines_bnn.envs.copies import make_runner
 from baselines_bnn.envs.runners import EnvRunner
 from baselines_bnn.envs.spaces import ObservationCodec, require_bounded_actions
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import COUNT, check
+from baselines_bnn.storage.files import PathLike
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Limits, Part, Supervisor, Training, start
 

@@ -8,10 +8,6 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from baselines_bnn.agents.value import ReturnScale
-from baselines_bnn.base import mpi
-from baselines_bnn.base.errors import TrainingError, UsageError
-from baselines_bnn.base.fields import check_arguments
-from baselines_bnn.base.files import PathLike
 from baselines_bnn.bnn.acting import acting_value
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.bnn.option import AlphaBNN
@@ -23,8 +19,12 @@ from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.ddpg.noise import ActionNoise, AdaptiveParamNoiseSpec
 from baselines_bnn.ddpg.statistics import reference_stats
 from baselines_bnn.ddpg.targets import Targets
+from baselines_bnn.errors import TrainingError, UsageError
+from baselines_bnn.fields import check_arguments
 from baselines_bnn.nn.compiled import Compiled, flatten
 from baselines_bnn.nn.step_loop import Stage, StepLoop
+from baselines_bnn.storage.files import PathLike
+from baselines_bnn.system import mpi
 from baselines_bnn.training.loop import Streams
 
 __all__ = ["DDPG"]

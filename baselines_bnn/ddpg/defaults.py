@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, WHOLE, Needs, inherited, setting
 from baselines_bnn.bnn.kinds import kind_of_critic
 from baselines_bnn.bnn.option import PASSES, SPREAD, AlphaBNN
 from baselines_bnn.ddpg import noise
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, WHOLE, Needs, inherited, setting
 from baselines_bnn.training.settings import LEAST_MINIBATCH, RunSettings
 
 __all__ = ["mujoco", "paper"]

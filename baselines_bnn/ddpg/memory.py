@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.base.capacity import require_memory
+from baselines_bnn.system.capacity import require_memory
 
 
 class RingBuffer:

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.base.runtime import placed
 from baselines_bnn.bnn.critic import build_q_function
 from baselines_bnn.bnn.option import AlphaBNN, one_option
 from baselines_bnn.common import models
 from baselines_bnn.nn.layers import Network
+from baselines_bnn.system.runtime import placed
 
 
 class Model:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.base import mpi
 from baselines_bnn.common.mpi_moments import mpi_moments
 from baselines_bnn.ddpg.exploration import ExploringAgent
+from baselines_bnn.system import mpi
 from baselines_bnn.training.evaluation import mean_or_nan
 from baselines_bnn.training.loop import Training
 

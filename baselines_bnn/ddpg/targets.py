@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from baselines_bnn.base.errors import UsageError
 from baselines_bnn.ddpg.agent import ActorCritic
+from baselines_bnn.errors import UsageError
 
 
 class Targets:

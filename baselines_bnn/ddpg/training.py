@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from baselines_bnn.base.fields import COUNT, check
 from baselines_bnn.ddpg.ddpg import Cycles, run_epochs
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.envs.copies import make_runner
+from baselines_bnn.fields import COUNT, check
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Limits, Training, start
 

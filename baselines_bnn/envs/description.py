@@ -11,15 +11,15 @@ import gymnasium
 import numpy as np
 from gymnasium import wrappers
 
-from baselines_bnn.base import literals
-from baselines_bnn.base.errors import BaselinesError, UsageError
-from baselines_bnn.base.imports import import_callable
-from baselines_bnn.base.messages import notice
-from baselines_bnn.base.pickles import unpickled
+from baselines_bnn.console.messages import notice
 from baselines_bnn.envs.names import OBJECT, task_label, task_name
 from baselines_bnn.envs.protocols import EitherWrapper
 from baselines_bnn.envs.tasks import make_with
 from baselines_bnn.envs.wrapping import Wrapping, chains
+from baselines_bnn.errors import BaselinesError, UsageError
+from baselines_bnn.storage import literals
+from baselines_bnn.storage.pickles import unpickled
+from baselines_bnn.storage.user_code import import_callable
 
 _NEUTRAL = (
     EitherWrapper,

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from baselines_bnn.base.errors import TrainingError
 from baselines_bnn.envs.protocols import MONITOR_KEY, five_values
 from baselines_bnn.envs.spaces import ObservationCodec
 from baselines_bnn.envs.vector import FirstCopy, as_vec_env
 from baselines_bnn.envs.wrapping import Wrapping
+from baselines_bnn.errors import TrainingError
 
 MAX_REPLAYED_STEPS = 10_000
 LARGEST = 1e35  # beyond this, float32 soon overflows

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from baselines_bnn.base import literals
-from baselines_bnn.base.errors import UsageError
+from baselines_bnn.errors import UsageError
+from baselines_bnn.storage import literals
 
 _KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
 

@@ -13,10 +13,10 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import get_env_id, parse_env_id
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.imports import import_module
 from baselines_bnn.envs.names import OBJECT, task_name
 from baselines_bnn.envs.protocols import bridge
+from baselines_bnn.errors import UsageError
+from baselines_bnn.storage.user_code import import_module
 
 __all__ = ["make_task", "resolve_task", "task_name"]
 

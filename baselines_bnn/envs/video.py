@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from baselines_bnn.base.errors import UsageError
 from baselines_bnn.envs.protocols import EitherWrapper
+from baselines_bnn.errors import UsageError
 
 _GIF_FPS = 25  # browsers slow down a GIF whose frames are much shorter than this
 

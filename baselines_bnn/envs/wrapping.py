@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from baselines_bnn.base.errors import UsageError
 from baselines_bnn.envs.protocols import EitherWrapper, bridge, observation_of, reset
 from baselines_bnn.envs.spaces import leaves
+from baselines_bnn.errors import UsageError
 
 Statistics = dict[str, dict[str, np.ndarray]]
 

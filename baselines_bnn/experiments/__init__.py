@@ -1,1 +1,1 @@
-"""Runs, sweeps, reports and benchmarks behind the commands. Nothing here is public: use the commands."""
+"""Many runs at once: sweeps, searches and reports. The commands are public, and these modules are not."""

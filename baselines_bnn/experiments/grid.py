@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, get_origin
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import COUNT, check, declared, idle_notices, kind_of, require_known, respell
-from baselines_bnn.base.files import read_toml
-from baselines_bnn.base.messages import notice
+from baselines_bnn.console.messages import notice
+from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.variants import run_name
+from baselines_bnn.fields import COUNT, check, declared, idle_notices, kind_of, require_known, respell
 from baselines_bnn.runs.algorithms import ALGORITHMS, settings_class
+from baselines_bnn.storage.files import read_toml
 from baselines_bnn.training.settings import RunSettings
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("sweeps").glob("*.toml"))}

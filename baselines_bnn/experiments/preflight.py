@@ -5,11 +5,11 @@ from contextlib import closing
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from baselines_bnn.base.capacity import memory_limit, require_memory, usable_cores
-from baselines_bnn.base.errors import BaselinesError, UsageError
 from baselines_bnn.bnn.option import CriticChoice
+from baselines_bnn.errors import BaselinesError, UsageError
 from baselines_bnn.experiments.grid import Job
 from baselines_bnn.runs.options import RunOptions
+from baselines_bnn.system.capacity import memory_limit, require_memory, usable_cores
 
 if TYPE_CHECKING:
     from baselines_bnn.envs.description import Task
@@ -48,7 +48,7 @@ def _spaces(task: "Task") -> SimpleNamespace:
 
 def _checked(jobs: Sequence[Job]) -> Iterator[tuple[Job, Any]]:
     """Each with the bytes that it needs, or with its error."""
-    from baselines_bnn.runs.run import check_load_path, check_run
+    from baselines_bnn.runs.training import check_load_path, check_run
 
     spaces: dict[str, Any] = {}
     for job in jobs:

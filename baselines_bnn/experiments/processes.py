@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from baselines_bnn.base.files import write_json
-from baselines_bnn.base.launcher import environment_outside_the_job, mpirun
-from baselines_bnn.base.storage import stamp
 from baselines_bnn.experiments.grid import Job
 from baselines_bnn.runs import signals
+from baselines_bnn.storage.archives import stamp
+from baselines_bnn.storage.files import write_json
+from baselines_bnn.system.launcher import environment_outside_the_job, mpirun
 
 _HANGUP_SECONDS = 30  # for the runs to save, since after a hang-up nobody is there to repeat the signal
 _children: set[subprocess.Popen[bytes]] = set()

@@ -9,15 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.base.errors import SavedFileError, UsageError
-from baselines_bnn.base.files import read_json_object, write_json
-from baselines_bnn.base.log_readers import Log, progress_file, read_progress, require_numbers, step_column, time_column
-from baselines_bnn.base.storage import blame_file, check_stamp, stamp
 from baselines_bnn.bench.monitor import get_monitor_files, training_logs
 from baselines_bnn.envs.names import task_label
+from baselines_bnn.errors import SavedFileError, UsageError
 from baselines_bnn.experiments.variants import run_name
 from baselines_bnn.runs import folder as run_folder
 from baselines_bnn.runs.algorithms import ALGORITHMS
+from baselines_bnn.storage.archives import blame_file, check_stamp, stamp
+from baselines_bnn.storage.files import read_json_object, write_json
+from baselines_bnn.storage.log_readers import (
+    Log,
+    progress_file,
+    read_progress,
+    require_numbers,
+    step_column,
+    time_column,
+)
 
 SUFFIX = ".record.json"
 FINAL_EPISODES = 100

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from baselines_bnn.base.errors import BaselinesError, SavedFileError
-from baselines_bnn.base.launcher import launcher_size
-from baselines_bnn.base.progress import duration
+from baselines_bnn.console.progress import duration
+from baselines_bnn.errors import BaselinesError, SavedFileError
 from baselines_bnn.experiments import processes, records
 from baselines_bnn.experiments.grid import Job
 from baselines_bnn.experiments.preflight import jobs_at_a_time
+from baselines_bnn.system.launcher import launcher_size
 
 
 def is_finished(job: Job, records_dir: Path) -> bool:
@@ -66,7 +66,7 @@ def _executor(parallel: int) -> Iterator[Any]:
         with ThreadPoolExecutor(parallel) as threads:
             yield threads
         return
-    from baselines_bnn.base import mpi
+    from baselines_bnn.system import mpi
 
     comm = mpi.world()
     from mpi4py.futures import MPICommExecutor

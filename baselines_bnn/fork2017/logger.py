@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from baselines_bnn import logger as current
-from baselines_bnn.base.launcher import launcher_rank
 from baselines_bnn.logger import (
     DEBUG,
     DISABLED,
@@ -30,6 +29,7 @@ from baselines_bnn.logger import (
     set_level,
     warn,
 )  # fmt: skip
+from baselines_bnn.system.launcher import launcher_rank
 
 __all__ = [
     "DEBUG", "DISABLED", "ERROR", "INFO", "WARN", "HumanOutputFormat", "JSONOutputFormat", "Logger",

@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
-from baselines_bnn.base.launcher import launcher_rank
 from baselines_bnn.envs.tasks import make_task
 from baselines_bnn.fork2017 import bench, logger
+from baselines_bnn.system.launcher import launcher_rank
 
 
 def monitored(env_id: str, name: str, seed: int, window: bool = False) -> Any:

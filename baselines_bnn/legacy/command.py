@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from baselines_bnn.base import messages
-from baselines_bnn.base.errors import BaselinesError, UsageError
-from baselines_bnn.base.launcher import launcher_size
-from baselines_bnn.base.runtime import start_tensorflow
 from baselines_bnn.cli.failures import guard_ranks
+from baselines_bnn.console import messages
 from baselines_bnn.envs.video import prepare_rendering
+from baselines_bnn.errors import BaselinesError, UsageError
+from baselines_bnn.system.launcher import launcher_size
+from baselines_bnn.system.runtime import start_tensorflow
 
 _NOT_THE_SCRIPTS = (f"{Path(__file__).parents[1]}{os.sep}", "<", *map(sysconfig.get_path, ("stdlib", "purelib")))
 

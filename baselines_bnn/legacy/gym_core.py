@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.base.errors import NotPortedError
 from baselines_bnn.envs import protocols, video
+from baselines_bnn.errors import NotPortedError
 
 
 class Env(metaclass=ABCMeta):  # noqa: B024

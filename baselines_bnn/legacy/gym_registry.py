@@ -7,10 +7,10 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
-from baselines_bnn.base.errors import NotPortedError
-from baselines_bnn.base.messages import notice
+from baselines_bnn.console.messages import notice
 from baselines_bnn.envs.protocols import EitherWrapper
 from baselines_bnn.envs.tasks import make_task, resolve_task
+from baselines_bnn.errors import NotPortedError
 from baselines_bnn.legacy.gym_core import FromGymnasium
 from baselines_bnn.legacy.gym_wrappers import TimeLimit
 

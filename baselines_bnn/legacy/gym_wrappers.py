@@ -11,10 +11,10 @@ from gymnasium import wrappers
 from gymnasium.spaces import Box
 
 from baselines_bnn import bench
-from baselines_bnn.base.errors import NotPortedError, UsageError
-from baselines_bnn.base.messages import notice
+from baselines_bnn.console.messages import notice
 from baselines_bnn.envs.protocols import NewProtocol, cut_short, four_values
 from baselines_bnn.envs.video import Film
+from baselines_bnn.errors import NotPortedError, UsageError
 from baselines_bnn.legacy.gym_core import ActionWrapper, Wrapper
 
 

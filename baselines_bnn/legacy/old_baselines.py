@@ -8,10 +8,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from baselines_bnn.base.errors import NotPortedError
-from baselines_bnn.base.not_ported import GRAPH_ADVICE
 from baselines_bnn.bench import Monitor
+from baselines_bnn.errors import NotPortedError
 from baselines_bnn.legacy.stand_ins import StandIn, missing_module
+from baselines_bnn.not_ported import GRAPH_ADVICE
 
 
 def real_name(name: str, fork: bool) -> str:

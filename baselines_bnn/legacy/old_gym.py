@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
-from baselines_bnn.base.errors import NotPortedError
+from baselines_bnn.errors import NotPortedError
 from baselines_bnn.legacy import gym_core, gym_registry, gym_wrappers
 from baselines_bnn.legacy.stand_ins import Missing, StandIn
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from baselines_bnn.base.not_ported import GRAPH_ADVICE
 from baselines_bnn.legacy import sessions
 from baselines_bnn.legacy.stand_ins import Missing, StandIn
+from baselines_bnn.not_ported import GRAPH_ADVICE
 
 _HARMLESS = (
     "ConfigProto GPUOptions OptimizerOptions GraphOptions RunOptions RunMetadata GraphKeys AUTO_REUSE Summary "

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from baselines_bnn.agents import registry, snapshots
-from baselines_bnn.base.errors import NotPortedError
-from baselines_bnn.base.not_ported import GRAPH_ADVICE
+from baselines_bnn.errors import NotPortedError
 from baselines_bnn.legacy.variables import Statistic, variables_of
+from baselines_bnn.not_ported import GRAPH_ADVICE
 
 _sessions: list["Session"] = []  # the last is the default
 _reuse = [False]

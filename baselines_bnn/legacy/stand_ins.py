@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, NoReturn
 
-from baselines_bnn.base.errors import NotPortedError
+from baselines_bnn.errors import NotPortedError
 
 
 def _is_special(name: str) -> bool:

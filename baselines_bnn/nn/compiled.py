@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.base import xla_cache
 from baselines_bnn.nn import changes
+from baselines_bnn.system import compile_cache
 
 
 class Compiled:
@@ -43,7 +43,7 @@ class Compiled:
         if concrete := self._traces.get(tuple(key)):
             return self._run(concrete, tensors)
         concrete = self._trace(arguments, tuple(key))
-        with xla_cache.compiling(take_turns=not self._alone):
+        with compile_cache.compiling(take_turns=not self._alone):
             return self._run(concrete, tensors)
 
     def _run(self, concrete: Any, tensors: list[tf.Tensor]) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.base.errors import UsageError
+from baselines_bnn.errors import UsageError
 from baselines_bnn.nn.changes import Variable
 
 LEAK = 0.2

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from baselines_bnn.base import mpi
+from baselines_bnn.system import mpi
 
 MIN_VARIANCE = 1e-2  # baselines' floor, for observations and returns
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.base import mpi
 from baselines_bnn.nn.compiled import Compiled, xla
+from baselines_bnn.system import mpi
 
 
 class Stage(NamedTuple):

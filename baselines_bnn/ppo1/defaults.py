@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
-from baselines_bnn.base.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Needs, inherited, setting
+from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Needs, inherited, setting
 from baselines_bnn.training.settings import OnPolicySettings, require_within
 
 __all__ = ["mujoco", "paper"]

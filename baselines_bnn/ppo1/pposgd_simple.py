@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.base import mpi
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.files import PathLike
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.common.console_util import fmt_row
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.envs.copies import make_runner
+from baselines_bnn.errors import UsageError
 from baselines_bnn.nn.compiled import Compiled, flat_gradient, flatten
 from baselines_bnn.nn.step_loop import Stage, StepLoop
 from baselines_bnn.ppo1.defaults import Settings
+from baselines_bnn.storage.files import PathLike
+from baselines_bnn.system import mpi
 from baselines_bnn.training import older_calls
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Limits, Supervisor, Training, start

@@ -3,10 +3,10 @@
 from typing import Any
 
 from baselines_bnn import logger
-from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.base.messages import notice
 from baselines_bnn.common.cmd_util import make_mujoco_env, mujoco_arg_parser
+from baselines_bnn.console.messages import notice
 from baselines_bnn.ppo1 import defaults
+from baselines_bnn.system.launcher import launcher_rank
 
 
 def train(env_id: str, num_timesteps: float, seed: int | None) -> Any:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from baselines_bnn.base import mpi
-from baselines_bnn.base.files import read_json_object, replace_atomically, write_json
-from baselines_bnn.base.storage import blame_file, check_stamp, load_tree, save_tree, stamp
+from baselines_bnn.storage.archives import blame_file, check_stamp, load_tree, save_tree, stamp
+from baselines_bnn.storage.files import read_json_object, replace_atomically, write_json
+from baselines_bnn.system import mpi
 
 if TYPE_CHECKING:
     from baselines_bnn.training.loop import Training

@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from baselines_bnn.base import literals
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import declared, idle_notices, respell
-from baselines_bnn.base.files import read_json_object, read_toml
-from baselines_bnn.base.imports import require_trust
-from baselines_bnn.base.storage import blame_file, check_stamp
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import declared, idle_notices, respell
 from baselines_bnn.runs.algorithms import settings_class
 from baselines_bnn.runs.folder import read_metadata
 from baselines_bnn.runs.options import RunOptions
+from baselines_bnn.storage import literals
+from baselines_bnn.storage.archives import blame_file, check_stamp
+from baselines_bnn.storage.files import read_json_object, read_toml
+from baselines_bnn.storage.user_code import require_trust
 from baselines_bnn.training.settings import RunSettings
 
 

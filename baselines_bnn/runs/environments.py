@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.imports import reference_to
-from baselines_bnn.base.streams import GlobalStreams
 from baselines_bnn.envs.description import Task, changing_wrappers, pickled, require_environment, task_of, wrap
 from baselines_bnn.envs.names import OBJECT
 from baselines_bnn.envs.tasks import resolve_task
 from baselines_bnn.envs.vector import TaskCopies
 from baselines_bnn.envs.wrapping import chains
+from baselines_bnn.errors import UsageError
+from baselines_bnn.storage.user_code import reference_to
+from baselines_bnn.system.global_random import GlobalStreams
 from baselines_bnn.training.settings import RunSettings
 
 _EVALUATION = 2**31  # in the place of a copy's number

@@ -9,14 +9,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.files import read_json_object, write_json
-from baselines_bnn.base.storage import blame_file, check_stamp, stamp
-from baselines_bnn.base.version import VERSION
 from baselines_bnn.envs.names import OBJECT
+from baselines_bnn.errors import UsageError
 from baselines_bnn.runs.checkpoints import read_manifest
 from baselines_bnn.runs.logs import check_logs
+from baselines_bnn.storage.archives import blame_file, check_stamp, stamp
+from baselines_bnn.storage.files import read_json_object, write_json
 from baselines_bnn.training.settings import RunSettings
+from baselines_bnn.version import VERSION
 
 _RUN_FILES = (
     "metadata.json", "log.txt", "progress.csv", "progress.json", "*monitor.csv", "*monitor.json",

@@ -4,16 +4,16 @@ from contextlib import suppress
 from typing import Any
 
 from baselines_bnn.agents.agent import Agent
-from baselines_bnn.base.errors import BaselinesError
-from baselines_bnn.base.files import PathLike
-from baselines_bnn.base.imports import import_callable
-from baselines_bnn.base.storage import blame_file, load_tree, model_path
-from baselines_bnn.base.streams import GlobalStreams
 from baselines_bnn.bnn.option import AlphaBNN, CriticChoice
 from baselines_bnn.common import models
 from baselines_bnn.envs.spaces import build_space
+from baselines_bnn.errors import BaselinesError
 from baselines_bnn.runs.algorithms import ALGORITHMS
 from baselines_bnn.runs.folder import read_metadata
+from baselines_bnn.storage.archives import blame_file, load_tree, model_path
+from baselines_bnn.storage.files import PathLike
+from baselines_bnn.storage.user_code import import_callable
+from baselines_bnn.system.global_random import GlobalStreams
 
 
 def load(path: PathLike, *, trust: bool = False, network: Any = None, critic: Any = None) -> Agent:

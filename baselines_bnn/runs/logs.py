@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from baselines_bnn import logger
-from baselines_bnn.base.errors import SavedFileError
-from baselines_bnn.base.files import flush_to_disk, replace_atomically
-from baselines_bnn.base.log_readers import read_monitor, read_progress, require_numbers, step_column
+from baselines_bnn.errors import SavedFileError
 from baselines_bnn.runs.wandb_log import WandbOutputFormat
+from baselines_bnn.storage.files import flush_to_disk, replace_atomically
+from baselines_bnn.storage.log_readers import read_monitor, read_progress, require_numbers, step_column
 
 if TYPE_CHECKING:
     from baselines_bnn.envs.runners import Finished

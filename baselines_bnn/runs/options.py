@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import COUNT, Checked, setting
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import COUNT, Checked, setting
 
 
 @dataclass(frozen=True, kw_only=True)

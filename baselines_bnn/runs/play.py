@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from baselines_bnn.base import messages
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import COUNT, SEED, Checked, Needs, idle_notices, setting
-from baselines_bnn.base.imports import require_trust
-from baselines_bnn.base.progress import return_format
-from baselines_bnn.base.runtime import start_tensorflow
-from baselines_bnn.base.storage import BUILT_IN_AGENTS, blame_file, load_tree, model_path, save_tree
+from baselines_bnn.console import messages
+from baselines_bnn.console.progress import return_format
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import COUNT, SEED, Checked, Needs, idle_notices, setting
+from baselines_bnn.storage.archives import BUILT_IN_AGENTS, blame_file, load_tree, model_path, save_tree
+from baselines_bnn.storage.user_code import require_trust
+from baselines_bnn.system.runtime import start_tensorflow
 
 if TYPE_CHECKING:
     from baselines_bnn.envs.description import Task
@@ -146,7 +146,7 @@ def _load(path: Path, options: PlayOptions) -> Any:
 def _choose_task(path: Path, saved: dict[str, Any], options: PlayOptions) -> "Task":
     """The one that the agent was trained on, with the changes that the user has asked for."""
     from baselines_bnn.envs.description import Task
-    from baselines_bnn.runs.run import check_task
+    from baselines_bnn.runs.training import check_task
 
     with blame_file(path):
         task = Task.rebuild(saved)

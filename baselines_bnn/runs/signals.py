@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from baselines_bnn.base.errors import BaselinesError
+from baselines_bnn.errors import BaselinesError
 
 # SIGUSR1 is for launchers that kill their ranks soon after passing on a SIGTERM, as Open MPI's does.
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1)

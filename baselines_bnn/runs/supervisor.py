@@ -7,17 +7,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from baselines_bnn.base import messages, mpi, runtime
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.files import lock_folder, replace_atomically
-from baselines_bnn.base.progress import ProgressDisplay, duration, return_format
-from baselines_bnn.base.storage import load_tree
+from baselines_bnn.console import messages
+from baselines_bnn.console.progress import ProgressDisplay, duration, return_format
 from baselines_bnn.envs.description import Task
 from baselines_bnn.envs.runners import Finished
+from baselines_bnn.errors import UsageError
 from baselines_bnn.runs import checkpoints, logs
 from baselines_bnn.runs import folder as run_folder
 from baselines_bnn.runs.options import RunOptions
 from baselines_bnn.runs.signals import Stopped, StopRequest
+from baselines_bnn.storage.archives import load_tree
+from baselines_bnn.storage.files import lock_folder, replace_atomically
+from baselines_bnn.system import mpi, runtime
 from baselines_bnn.training.settings import RunSettings
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from baselines_bnn import logger
-from baselines_bnn.base.messages import notice
+from baselines_bnn.console.messages import notice
 
 _PATIENCE = 30  # seconds, for a server that does not answer
 

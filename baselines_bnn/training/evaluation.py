@@ -9,9 +9,9 @@ import numpy as np
 
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.episodes import info_values, play_episode
-from baselines_bnn.base import mpi
 from baselines_bnn.common.math_util import discount
 from baselines_bnn.envs.runners import EnvRunner
+from baselines_bnn.system import mpi
 
 _UNSEEN_WEIGHT = 0.01  # a state's discounted return counts as known if a cut hides no more than this share of it
 _LAST_EPISODES = 10  # at least, in the last evaluation, unless the user has set an interval

@@ -11,18 +11,18 @@ import tensorflow as tf
 from baselines_bnn import logger
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.episodes import info_values
-from baselines_bnn.base import mpi
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import NOT_NEGATIVE, check
-from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.base.messages import notice
-from baselines_bnn.base.runtime import prepare_training, require_eager
-from baselines_bnn.base.streams import GlobalStreams
 from baselines_bnn.common.misc_util import set_global_seeds
+from baselines_bnn.console.messages import notice
 from baselines_bnn.envs.description import task_of
 from baselines_bnn.envs.names import task_name
 from baselines_bnn.envs.runners import Finished
 from baselines_bnn.envs.wrapping import require_separate_tasks, write_statistics
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import NOT_NEGATIVE, check
+from baselines_bnn.system import mpi
+from baselines_bnn.system.global_random import GlobalStreams
+from baselines_bnn.system.launcher import launcher_rank
+from baselines_bnn.system.runtime import prepare_training, require_eager
 from baselines_bnn.training.evaluation import Evaluator, info_means
 
 

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from baselines_bnn.base.errors import NotPortedError, UsageError
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.envs.vector import as_vec_env
+from baselines_bnn.errors import NotPortedError, UsageError
 from baselines_bnn.training.loop import start
 
 _Learn = TypeVar("_Learn", bound=Callable[..., Any])

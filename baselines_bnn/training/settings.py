@@ -7,9 +7,13 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
-from baselines_bnn.base import literals
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import (
+from baselines_bnn.bnn.kinds import kind_of_critic
+from baselines_bnn.bnn.option import DROPOUT, PASSES, AlphaBNN, CriticChoice, Option
+from baselines_bnn.common.models import MlpSettings, mlp
+from baselines_bnn.console.messages import notice
+from baselines_bnn.envs.names import task_name
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import (
     COUNT,
     FINITE,
     NOT_NEGATIVE,
@@ -26,12 +30,8 @@ from baselines_bnn.base.fields import (
     setting,
     unmet,
 )
-from baselines_bnn.base.launcher import launcher_size
-from baselines_bnn.base.messages import notice
-from baselines_bnn.bnn.kinds import kind_of_critic
-from baselines_bnn.bnn.option import DROPOUT, PASSES, AlphaBNN, CriticChoice, Option
-from baselines_bnn.common.models import MlpSettings, mlp
-from baselines_bnn.envs.names import task_name
+from baselines_bnn.storage import literals
+from baselines_bnn.system.launcher import launcher_size
 
 # For targets of unit scale (normalize_returns); docs/method.md says how they were chosen.
 UNIT_SCALE_TAU = 10.0

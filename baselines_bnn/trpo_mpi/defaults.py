@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from baselines_bnn.base.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Needs, setting
 from baselines_bnn.common.models import mlp
+from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Needs, setting
 from baselines_bnn.training.settings import OnPolicySettings, require_within
 
 __all__ = ["mujoco", "paper"]

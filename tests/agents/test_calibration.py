@@ -19,8 +19,8 @@ from baselines_bnn.cli.main import main
 from baselines_bnn.envs.runners import EnvRunner
 from baselines_bnn.envs.spaces import ObservationCodec
 from baselines_bnn.errors import BaselinesError, UsageError
-from baselines_bnn.experiments.uncertainty import study
-from baselines_bnn.experiments.uncertainty.changes import Change, Changing
+from studies.uncertainty import study
+from studies.uncertainty.changes import Change, Changing
 
 GAMMA, LIMIT = 0.9, 40
 

@@ -12,12 +12,12 @@ from support import DATA, SMALL, learn, progress, succeed, train
 
 from baselines_bnn import AlphaBNN, load
 from baselines_bnn.agents import snapshots
-from baselines_bnn.base.storage import load_tree
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.common.vec_env import DummyVecEnv, VecNormalize
 from baselines_bnn.errors import SavedFileError, UsageError
 from baselines_bnn.experiments import records
 from baselines_bnn.runs.algorithms import settings_class
+from baselines_bnn.storage.archives import load_tree
 from baselines_bnn.trpo_mpi import trpo_mpi
 
 KEPT = DATA / "format1"

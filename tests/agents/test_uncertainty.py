@@ -17,8 +17,8 @@ from baselines_bnn.bnn.critic import build_value_function
 from baselines_bnn.bnn.posterior import Posterior, noise_from_moments
 from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.records import Record
-from baselines_bnn.experiments.uncertainty import calibration
 from baselines_bnn.runs.algorithms import ALGORITHMS
+from studies.uncertainty import calibration
 
 
 def test_the_interval_of_one_pass_is_a_gaussians():

@@ -16,7 +16,7 @@ def test_help_imports_nothing_heavy():
     code = """
 import contextlib, sys
 from baselines_bnn.cli.main import main
-for command in ("ppo", "trpo", "ddpg", "play", "sweep", "report", "benchmark"):
+for command in ("ppo", "trpo", "ddpg", "play", "sweep", "report"):
     with contextlib.suppress(SystemExit):
         main(command, ["--help"])
 assert not {"tensorflow", "mpi4py.MPI", "mujoco", "pandas", "matplotlib", "scipy"} & set(sys.modules)

@@ -6,10 +6,10 @@ import pytest
 from support import flags, launch, script, train
 
 from baselines_bnn import load
-from baselines_bnn.base.files import lock_folder
-from baselines_bnn.base.launcher import mpirun
-from baselines_bnn.base.storage import load_tree
 from baselines_bnn.runs import checkpoints
+from baselines_bnn.storage.archives import load_tree
+from baselines_bnn.storage.files import lock_folder
+from baselines_bnn.system.launcher import mpirun
 
 SETTINGS = {"critic": "plain", "env": "tasks:Eventful", "checkpoint_interval": 1}
 

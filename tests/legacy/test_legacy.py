@@ -6,8 +6,8 @@ import pytest
 from support import TESTS, launch, succeed
 
 from baselines_bnn import bench, load
-from baselines_bnn.base.storage import load_tree
 from baselines_bnn.cli.main import main
+from baselines_bnn.storage.archives import load_tree
 
 LEGACY, SCRIPTS = [sys.executable, "-m", "baselines_bnn", "legacy"], TESTS / "legacy" / "scripts"
 

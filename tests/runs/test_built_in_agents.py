@@ -4,9 +4,9 @@ import pytest
 from baselines_bnn import load
 from baselines_bnn.agents.episodes import play_episode
 from baselines_bnn.agents.evaluation import runner_for
-from baselines_bnn.base.storage import BUILT_IN_AGENTS, model_path
 from baselines_bnn.cli.main import main
 from baselines_bnn.runs.algorithms import ALGORITHMS
+from baselines_bnn.storage.archives import BUILT_IN_AGENTS, model_path
 
 NAMES = [f"builtin:walker2d-{algorithm}" for algorithm in ALGORITHMS]
 

@@ -11,12 +11,12 @@ import tasks
 from other_values import other_values
 
 from baselines_bnn import AlphaBNN, run, train
-from baselines_bnn.base.storage import stamp
 from baselines_bnn.cli.main import main
 from baselines_bnn.errors import BaselinesError, UsageError
 from baselines_bnn.experiments import sweep
 from baselines_bnn.runs.algorithms import ALGORITHMS
 from baselines_bnn.runs.config import resolve
+from baselines_bnn.storage.archives import stamp
 from baselines_bnn.training.settings import ALPHA_FLAGS
 
 TASK = "tasks:Target-v0"
@@ -74,7 +74,7 @@ def test_every_setting_through_every_way_in(algorithm, tmp_path, capsys):
             partial(main, algorithm, ["--config", str(metadata), "--trust"]),
             partial(train, algorithm, **given),
         ):
-            assert reaching("baselines_bnn.runs.run.run", way).args[0].resolved() == expected, (name, way)
+            assert reaching("baselines_bnn.runs.training.run", way).args[0].resolved() == expected, (name, way)
 
         axes = {
             "algorithms": [algorithm],

@@ -9,8 +9,8 @@ import tasks
 from support import DATA, progress, script, succeed, train
 
 from baselines_bnn import load
-from baselines_bnn.base.storage import load_tree
 from baselines_bnn.cli.main import main
+from baselines_bnn.storage.archives import load_tree
 
 RUN = str(DATA / "format1" / "ppo")
 

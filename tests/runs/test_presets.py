@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from baselines_bnn import evaluate, train
-from baselines_bnn.base.storage import stamp
 from baselines_bnn.bnn.kinds import kind_of_critic
 from baselines_bnn.experiments.grid import expand
 from baselines_bnn.runs.algorithms import ALGORITHMS
 from baselines_bnn.runs.config import resolve
+from baselines_bnn.storage.archives import stamp
 
 
 def tuned(algorithm, ranks=1, **flags):

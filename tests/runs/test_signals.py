@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 from support import SMALL, TIMEOUT, script, start, wait_until
 
-from baselines_bnn.base.launcher import mpirun
 from baselines_bnn.runs.signals import ECHO_SECONDS, StopRequest
+from baselines_bnn.system.launcher import mpirun
 
 # Rank 0 waits inside MPI and rank 1 inside C, so Python runs no handler on either.
 HANGING = """
 import ctypes, pathlib, sys
-from baselines_bnn.base import mpi
+from baselines_bnn.system import mpi
 from baselines_bnn.runs.signals import StopRequest
 with StopRequest().listening(owns_process=True):
     mpi.world().Barrier()

@@ -14,7 +14,6 @@ from mpi4py import MPI
 from support import learn_from_segment
 
 from baselines_bnn import AlphaBNN, logger
-from baselines_bnn.base import mpi
 from baselines_bnn.common.models import mlp
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.mpi_moments import mpi_moments
@@ -22,6 +21,7 @@ from baselines_bnn.common.mpi_running_mean_std import RunningMeanStd
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.models import Actor, Critic
+from baselines_bnn.system import mpi
 from baselines_bnn.trpo_mpi import trpo_mpi
 
 comm, results = MPI.COMM_WORLD, {}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from baselines_bnn.base import mpi, runtime
+from baselines_bnn.system import mpi, runtime
 
 runtime.start_tensorflow(needs_keras=False)
 import tensorflow as tf  # noqa: E402

@@ -17,11 +17,11 @@ import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
 from baselines_bnn import logger
-from baselines_bnn.base.errors import TrainingError, UsageError
-from baselines_bnn.base.launcher import environment_outside_the_job
 from baselines_bnn.common.vec_env.dummy_vec_env import DummyVecEnv, stack
 from baselines_bnn.common.vec_env.vec_env import VecEnv
 from baselines_bnn.envs.vector import row_of
+from baselines_bnn.errors import TrainingError, UsageError
+from baselines_bnn.system.launcher import environment_outside_the_job
 
 preparations: list[Callable[[], object]] = []  # what each worker does first
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.base.files import PathLike
 from baselines_bnn.bench.monitor import ResultsWriter, rounded
 from baselines_bnn.common.vec_env.vec_env import VecEnvWrapper
+from baselines_bnn.storage.files import PathLike
 
 
 class VecMonitor(VecEnvWrapper):

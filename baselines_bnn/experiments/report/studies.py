@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import require_known
 from baselines_bnn.bnn import kinds
+from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.records import Record
 from baselines_bnn.experiments.variants import changes, show
+from baselines_bnn.fields import require_known
 from baselines_bnn.runs.algorithms import ALGORITHMS
 
 CRITICS = {name: kind.label for name, kind in kinds.CRITICS.items()}

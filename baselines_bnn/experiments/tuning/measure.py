@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from baselines_bnn.base.errors import SavedFileError, TrainingError, UsageError
-from baselines_bnn.base.files import lock_folder
-from baselines_bnn.base.log_readers import Log, read_progress, step_column, time_column
+from baselines_bnn.errors import SavedFileError, TrainingError, UsageError
 from baselines_bnn.experiments import processes
 from baselines_bnn.experiments.grid import Job
 from baselines_bnn.experiments.tuning.trials import Result
+from baselines_bnn.storage.files import lock_folder
+from baselines_bnn.storage.log_readers import Log, read_progress, step_column, time_column
 
 _DIVERGED = ("Training diverged", "The environment returned")  # the second ends in NaN or infinity
 

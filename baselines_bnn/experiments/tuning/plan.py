@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import COUNT, POSITIVE, SEED, WHOLE, Checked, Needs, check, setting
+from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import COUNT, POSITIVE, SEED, WHOLE, Checked, Needs, check, setting
 
 FRESH_SEEDS = 1_000_000  # how far above the trials' seeds those of the reruns start
 _DEFAULT_TRIALS = 30

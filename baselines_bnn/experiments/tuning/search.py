@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from baselines_bnn.base import messages
-from baselines_bnn.base.errors import BaselinesError, TrainingError, UsageError
-from baselines_bnn.base.files import lock_folder, replace_atomically
-from baselines_bnn.base.progress import duration, return_format
+from baselines_bnn.console import messages
+from baselines_bnn.console.progress import duration, return_format
+from baselines_bnn.errors import BaselinesError, TrainingError, UsageError
 from baselines_bnn.experiments import preflight, processes
 from baselines_bnn.experiments.grid import Job
 from baselines_bnn.experiments.tuning import advice
@@ -25,6 +24,7 @@ from baselines_bnn.experiments.tuning.plan import FRESH_SEEDS, Plan
 from baselines_bnn.experiments.tuning.space import Flags, Space
 from baselines_bnn.experiments.tuning.trials import History, Result, Trial
 from baselines_bnn.experiments.variants import show
+from baselines_bnn.storage.files import lock_folder, replace_atomically
 from baselines_bnn.training.settings import RunSettings
 
 _MOST_FAILURES = 3

@@ -8,11 +8,11 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.fields import Needs, Range, declared, kind_of, require_known, respell
-from baselines_bnn.base.files import read_toml
 from baselines_bnn.bnn.kinds import kind_of_critic
+from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.grid import takes_a_list
+from baselines_bnn.fields import Needs, Range, declared, kind_of, require_known, respell
+from baselines_bnn.storage.files import read_toml
 from baselines_bnn.training.settings import RunSettings
 
 BUILT_IN = Path(__file__).with_name("spaces")

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from baselines_bnn.base.errors import UsageError
-from baselines_bnn.base.files import read_json_object, write_json
-from baselines_bnn.base.storage import blame_file, check_stamp, stamp
+from baselines_bnn.errors import UsageError
+from baselines_bnn.storage.archives import blame_file, check_stamp, stamp
+from baselines_bnn.storage.files import read_json_object, write_json
 
 WORST = -1.0  # the score of a run that diverged, and the floor of all others
 _LOW_QUANTILE = 0.1  # in place of the worst return, which could dwarf all other differences

@@ -5,18 +5,18 @@ import math
 from contextlib import ExitStack
 from typing import Any
 
-from baselines_bnn.base import mpi
-from baselines_bnn.base.fields import check_arguments
-from baselines_bnn.base.launcher import launcher_rank
-from baselines_bnn.base.messages import notice
 from baselines_bnn.cli.failures import run_script
 from baselines_bnn.cli.flags import whole_number
 from baselines_bnn.common.misc_util import boolean_flag, set_global_seeds
+from baselines_bnn.console.messages import notice
 from baselines_bnn.ddpg import noise
 from baselines_bnn.ddpg.defaults import Settings
 from baselines_bnn.ddpg.memory import Memory
 from baselines_bnn.envs import video
+from baselines_bnn.fields import check_arguments
 from baselines_bnn.fork2017 import logger, scripts
+from baselines_bnn.system import mpi
+from baselines_bnn.system.launcher import launcher_rank
 
 _IDLE = {"nb_eval_steps": 100, "critic_l2_reg": 1e-2}  # flags without effect, and their defaults
 

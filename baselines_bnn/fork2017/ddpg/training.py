@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from baselines_bnn.base.errors import UsageError
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.training import train_as
+from baselines_bnn.errors import UsageError
 from baselines_bnn.training.evaluation import Evaluator
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from baselines_bnn.base.errors import UsageError
+from baselines_bnn.errors import UsageError
 from baselines_bnn.fork2017.ppo1.mlp_policy import MlpPolicy
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from baselines_bnn.base.fields import SEED, check
-from baselines_bnn.base.messages import notice
 from baselines_bnn.cli.flags import whole_number
 from baselines_bnn.common.misc_util import set_global_seeds
+from baselines_bnn.console.messages import notice
+from baselines_bnn.fields import SEED, check
 from baselines_bnn.fork2017 import logger
 from baselines_bnn.fork2017.scripts import monitored, save
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from baselines_bnn.base.errors import UsageError
+from baselines_bnn.errors import UsageError
 from baselines_bnn.fork2017.ppo1.arguments import translate
 from baselines_bnn.trpo_mpi import trpo_mpi as current
 from baselines_bnn.trpo_mpi.trpo_mpi import add_vtarg_and_adv, flatten_lists, traj_segment_generator

@@ -1,1 +1,0 @@
-"""What every layer uses: errors, the declaration of settings, MPI and files."""

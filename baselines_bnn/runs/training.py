@@ -1,0 +1,136 @@
+"""One training run, for the commands and for Python alike."""
+
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from baselines_bnn.bnn.kinds import kind_of_critic
+from baselines_bnn.bnn.option import CriticChoice
+from baselines_bnn.console.messages import notice
+from baselines_bnn.envs.names import task_label, task_name
+from baselines_bnn.envs.spaces import ObservationCodec
+from baselines_bnn.envs.vector import as_vec_env
+from baselines_bnn.errors import UsageError
+from baselines_bnn.runs.config import resolve
+from baselines_bnn.runs.environments import Code, make_environments
+from baselines_bnn.runs.options import RunOptions
+from baselines_bnn.runs.supervisor import RunSupervisor
+from baselines_bnn.storage.archives import load_tree, model_path
+from baselines_bnn.storage.user_code import is_importable, reference_to
+from baselines_bnn.system import mpi, runtime
+from baselines_bnn.system.capacity import require_memory
+from baselines_bnn.system.global_random import GlobalStreams
+from baselines_bnn.training.settings import RunSettings
+
+if TYPE_CHECKING:
+    from baselines_bnn.agents.agent import Agent
+
+PROCESS_BYTES = 0.8e9  # a rank with TensorFlow loaded and its loops compiled
+
+
+def train(
+    algorithm: str,
+    env: Any = None,
+    *,
+    callback: Callable[[dict[str, Any], dict[str, Any]], object] | None = None,
+    eval_env: Any = None,
+    env_name: str | None = None,
+    comm: Any = None,
+    **flags: Any,
+) -> "Agent":
+    """Train "ppo", "trpo" or "ddpg" as its run script does, whose flags are the keywords, and return the agent.
+
+    env: a task's name, a function that makes an environment, or a finished one. `critic` may be a builder, and
+    `env_wrapper` may hold classes and functions. callback: gets `learn`'s locals and globals before each iteration and
+    after the last. env_name: what reports call a task that is not given by name. Every rank makes the same call.
+    """
+    comm = mpi.or_world(comm)
+    builder, wrappers = flags.get("critic"), flags.get("env_wrapper") or []
+    wrappers = list(wrappers) if isinstance(wrappers, list | tuple) else [wrappers]
+    if callable(builder):
+        flags["critic"] = reference_to(builder)
+    if any(map(callable, wrappers)):
+        flags["env_wrapper"] = [reference_to(one) if callable(one) else one for one in wrappers]
+    if env is not None:
+        flags["env"] = env if isinstance(env, str) else "given"
+    code = Code(
+        env=None if isinstance(env, str) else env,
+        env_name=env_name,
+        wrappers=wrappers if any(callable(one) and not is_importable(one) for one in wrappers) else (),
+        eval_env=eval_env,
+        critic=builder if callable(builder) and not is_importable(builder) else None,
+        callback=callback,
+    )
+    settings, options, notices = resolve(algorithm, flags, comm.size)
+    if not settings.env:
+        raise UsageError("Name a task with --env, such as --env Walker2d.")
+    notice(*notices, *["env_name has no effect on a task that is given by name."] * bool(env_name and code.env is None))
+    return run(settings, options, comm, code)
+
+
+def run(settings: RunSettings, options: RunOptions, comm: Any, code: Code | None = None) -> "Agent":
+    """Train to the end. Nothing in the folder changes until every check has passed."""
+    code = code or Code()
+    with ExitStack() as cleanup:
+        cleanup.enter_context(GlobalStreams().preserved())
+        settings.check_together(settings)
+        if ":" in settings.critic and not code.critic:
+            _start_tensorflow(options, needs_keras=True)
+            CriticChoice(settings.critic).find_builder()
+        require_memory({"the copies (num_env)": 1e5 * settings.num_env})
+        settings, task, env, eval_env, retired = make_environments(settings, code, comm, cleanup)
+        settings = settings.resolved()
+        require_memory(check_run(settings, env))
+        supervisor = RunSupervisor(settings, options, task, comm, cleanup)
+        load_path = None if supervisor.manifest else settings.load_path
+        if load_path:
+            check_load_path(load_path, task.id or settings.env, options)
+        supervisor.say(*filter(None, [retired, _describe(settings, comm.size), *supervisor.notices]))
+        _start_tensorflow(options, needs_keras=any(":" in name for name in (settings.env, *task.wrappers)))
+        comm.Barrier()
+        with runtime.using(options.device):
+            keywords = {"eval_env": eval_env, "load_path": load_path, "callback": code.callback, "comm": comm}
+            agent: Agent = settings.learn(env, code.critic, **keywords, _supervisor=supervisor)
+        supervisor.finish()
+        return agent
+
+
+def _start_tensorflow(options: RunOptions, needs_keras: bool) -> None:
+    if runtime.in_command():
+        runtime.start_tensorflow(options.device, needs_keras)
+
+
+def check_run(settings: RunSettings, env: Any) -> dict[str, float]:
+    """Refuse what cannot run on this task. Gives the bytes that each rank needs, by cause."""
+    spaces = as_vec_env(env).observation_space, as_vec_env(env).action_space
+    settings.check_task(*spaces)
+    return {"TensorFlow itself": PROCESS_BYTES, **settings.memory_needs(*(ObservationCodec(s).size for s in spaces))}
+
+
+def check_task(path: Path, saved_id: str | None, env_id: str) -> None:
+    """Spaces alone do not tell tasks apart: HalfCheetah's are Walker2d's."""
+    if saved_id and task_name(saved_id) != task_name(env_id):
+        raise UsageError(f"{path} was trained on {saved_id}, not {env_id}; pass --allow_other_task if you mean that.")
+
+
+def check_load_path(load_path: str, env_id: str, options: RunOptions) -> None:
+    path = model_path(load_path)
+    saved_id = load_tree(path, "model").get("env_id")
+    if not options.allow_other_task:
+        check_task(path, saved_id, env_id)
+    if options.log_dir and path.resolve().parent == Path(options.log_dir).expanduser().resolve():
+        raise UsageError("--load_path is inside --log_dir, where the new run would replace it: choose another folder.")
+
+
+def _describe(settings: RunSettings, ranks: int) -> str:
+    s, batch = settings, settings.steps_per_iteration * ranks
+    figures = {"α": s.alpha, "τ": s.dropout_tau_V, "keep_prob": s.keep_prob_V, "K": s.mc_samples, "energy": s.energy}
+    details = ", ".join(f"{n} {v}" for n, v in (figures | {"L2": s.critic_l2_reg or None}).items() if v is not None)
+    return (
+        f"{s.algorithm.upper()} on {task_label(s.env, s.env_kwargs, s.env_wrapper)}, {kind_of_critic(s.critic).label} "
+        f"critic{f' ({details})' if details else ''}, seed {s.seed}: {s.num_timesteps:,} steps on {ranks} "
+        f"rank{'s' * (ranks > 1)}{f' of {s.num_env} copies' * (s.num_env > 1)}, "
+        f"in {math.ceil(s.num_timesteps / batch):,} {s.iteration_name}s of {batch:,}"
+    )

@@ -1,0 +1,1 @@
+"""The process and its machine: MPI, launchers, cores and memory, and starting TensorFlow."""

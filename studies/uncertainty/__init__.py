@@ -1,0 +1,1 @@
+"""The measurements of docs/uncertainty.md: python -m studies.uncertainty --help."""
