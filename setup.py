@@ -6,13 +6,19 @@ from setuptools import find_packages, setup
 
 setup(
     name="baselines_bnn",
-    version="1.1.0",
+    version="2.0.0",
     description="PPO, TRPO and DDPG with an alpha-divergence dropout critic, in TensorFlow 2 and MPI",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     packages=find_packages(include=["baselines_bnn", "baselines_bnn.*"]),
     package_data={
-        "baselines_bnn": ["py.typed", "experiments/sweeps/*.toml", "experiments/tuning/spaces/*.toml", "trained/*.npz"]
+        "baselines_bnn": [
+            "py.typed",
+            "experiments/sweeps/*.toml",
+            "experiments/tuning/spaces/*.toml",
+            "trained/*.npz",
+            "legacy/startup/*.py",
+        ]
     },
     python_requires=">=3.11,<3.14",
     install_requires=[
@@ -31,6 +37,6 @@ setup(
         "rich>=13",
         "imageio[ffmpeg]>=2.36",
     ],
-    extras_require={"tune": ["optuna>=5", "tomli-w>=1"], "wandb": ["wandb>=0.22"]},
+    extras_require={"tune": ["optuna>=5", "tomli-w>=1"], "wandb": ["wandb>=0.32"]},
     entry_points={"console_scripts": ["baselines-bnn = baselines_bnn.cli.main:main"]},
 )

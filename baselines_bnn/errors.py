@@ -1,5 +1,7 @@
 """Errors whose message is one sentence for the user. The commands print them without a traceback."""
 
+DIVERGED_STATUS = 3  # a command's exit status after a DivergenceError
+
 
 class BaselinesError(Exception):
     """Base of the errors below."""
@@ -17,5 +19,17 @@ class TrainingError(BaselinesError, RuntimeError):
     """Training cannot go on without producing wrong numbers."""
 
 
+class DivergenceError(TrainingError):
+    """The weights, the actions or the simulation are no longer finite or stable."""
+
+
 class NotPortedError(BaselinesError, NotImplementedError):
     """A part of baselines that has no counterpart here. The message says what to use."""
+
+
+class NotPortedAttribute(NotPortedError, AttributeError):
+    """So that `hasattr` and `getattr` with a default work on a name that is not ported."""
+
+
+class NotPortedImport(NotPortedError, ImportError):
+    """So that `except ImportError` catches the import of a name that is not ported."""

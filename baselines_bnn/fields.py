@@ -1,10 +1,9 @@
 """Declaring a setting once, as a dataclass field, and checking values against that declaration."""
 
 import difflib
-import functools
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import Field, field, fields
 from numbers import Real
 from types import UnionType
@@ -34,45 +33,48 @@ LEVEL = Range("between 0 and 1, both excluded", lambda x: 0 < x < 1)
 FINITE = Range("a finite number", lambda x: True)
 
 
-class Needs(NamedTuple):
-    """A condition on the other settings, without which a setting has no effect."""
+class Switch(NamedTuple):
+    """The critic or switch that a setting belongs to. While it is off, the setting has no effect."""
 
-    wording: str
-    met: Callable[[Any], bool]
-    reset: bool = True  # unmet, the setting goes back to its default; False where that could change the rounding
+    wording: str  # completes "has no effect without …"
+    is_on: Callable[[Any], object]  # given all the settings
 
 
 Allowed = Range | Sequence[str] | None
+Declaration = Field[Any]
+Flags = dict[str, Any]  # settings by name
 
 
 def setting(
-    default: Any, help: str, allowed: Allowed = None, *needs: Needs, aliases: Sequence[str] = (), **more: Any
+    default: object,
+    help: str,
+    allowed: Allowed = None,
+    switch: Switch | None = None,
+    *,
+    aliases: Sequence[str] = (),
+    **more: object,
 ) -> Any:
-    """A field with its help, its range or choices, the conditions of its effect, and its other names."""
-    metadata = {"help": help, "allowed": allowed, "needs": needs, "aliases": aliases}
-    return field(default=default, metadata=metadata | more)
+    """A dataclass field with its help, its range or choices, its switch, and its other names."""
+    return field(
+        default=default, metadata={"help": help, "allowed": allowed, "switch": switch, "aliases": aliases, **more}
+    )
 
 
-def inherited(cls: type, name: str, default: Any) -> Any:
-    """A base class's setting with another default."""
-    return field(default=default, metadata=declared(cls)[name].metadata)
+def inherited(cls: type, name: str, default: object, **changes: object) -> Any:
+    """Another class's setting, with another default."""
+    return field(default=default, metadata={**declared(cls)[name].metadata, **changes})
 
 
-def declared(cls: type) -> dict[str, Field[Any]]:
-    return _declared(cls)
-
-
-@functools.cache
-def _declared(cls: Any) -> dict[str, Field[Any]]:
+def declared(cls: type) -> dict[str, Declaration]:
     return {one.name: one for one in fields(cls) if "help" in one.metadata}
 
 
-def kind_of(one: Field[Any]) -> Any:
+def kind_of(one: Declaration) -> Any:
     """A field's type, less None."""
     return get_args(one.type)[0] if isinstance(one.type, UnionType) else one.type
 
 
-def check(name: str, value: Any, allowed: Allowed) -> None:
+def check(name: str, value: object, allowed: Allowed) -> None:
     """Refuse a value outside its range or choices. None passes."""
     if value is None or allowed is None:
         return
@@ -83,7 +85,7 @@ def check(name: str, value: Any, allowed: Allowed) -> None:
         raise UsageError(f"{name} must be one of {', '.join(allowed)}, not {value!r}.")
 
 
-def check_arguments(cls: type, arguments: Mapping[str, Any]) -> None:
+def check_arguments(cls: type, arguments: Mapping[str, object]) -> None:
     """Check those of a function's arguments that `cls` declares."""
     for name, one in declared(cls).items():
         check(name, arguments.get(name), one.metadata["allowed"])
@@ -98,28 +100,30 @@ class Checked:
             if value is not one.default:
                 object.__setattr__(self, name, _coerce(one, value))
 
-    def unmet(self) -> Iterator[tuple[str, Needs]]:
-        return unmet(type(self), self)
+
+def checked(cls: type, given: Mapping[str, object]) -> Flags:
+    """Some of a class's settings, each in its declared type and within its range."""
+    return {name: _coerce(declared(cls)[name], value) for name, value in given.items()}
 
 
-def unmet(cls: type, values: Any) -> Iterator[tuple[str, Needs]]:
-    """Each setting that can have no effect among these values, with the first thing that it lacks."""
-    for name, one in declared(cls).items():
-        if lacking := next((needs for needs in one.metadata["needs"] if not needs.met(values)), None):
-            yield name, lacking
+def switched_off(cls: type, values: object) -> dict[str, Switch]:
+    """The settings whose switch is off among these values."""
+    switches = {name: one.metadata["switch"] for name, one in declared(cls).items()}
+    return {name: switch for name, switch in switches.items() if switch and not switch.is_on(values)}
 
 
-def idle_notices(idle: Iterable[tuple[str, Needs]], prefix: str = "--") -> list[str]:
+def idle_notices(off: Mapping[str, Switch], given: Iterable[str], prefix: str = "--") -> list[str]:
+    """One sentence for each switch that is off although the user gave a setting that belongs to it."""
     names: dict[str, list[str]] = {}
-    for name, needs in idle:
-        names.setdefault(needs.wording, []).append(prefix + name)
+    for name in filter(set(given).__contains__, off):
+        names.setdefault(off[name].wording, []).append(prefix + name)
     return [
         f"{', '.join(group)} {'has' if len(group) == 1 else 'have'} no effect without {wording}."
         for wording, group in names.items()
     ]
 
 
-def respell(given: Iterable[tuple[str, Any]], *classes: type) -> dict[str, Any]:
+def respell(given: Iterable[tuple[str, object]], *classes: type) -> Flags:
     """Values under their declared names. An alias may stand for a different name in each class."""
     names: dict[str, set[str]] = {}
     for name, one in (item for cls in classes for item in declared(cls).items()):
@@ -135,7 +139,7 @@ def respell(given: Iterable[tuple[str, Any]], *classes: type) -> dict[str, Any]:
     return values
 
 
-def require_known(key: Any, known: Iterable[str], what: str) -> None:
+def require_known(key: object, known: Iterable[str], what: str) -> None:
     known = list(known)
     if key not in known:
         close = difflib.get_close_matches(str(key), known, 1)
@@ -143,7 +147,7 @@ def require_known(key: Any, known: Iterable[str], what: str) -> None:
         raise UsageError(f"Unknown {what} {key!r}; {hint}")
 
 
-def _coerce(one: Field[Any], value: Any) -> Any:
+def _coerce(one: Declaration, value: Any) -> Any:
     kind = kind_of(one)
     if value is None and one.default is None:
         return None
@@ -157,7 +161,7 @@ def _coerce(one: Field[Any], value: Any) -> Any:
     return _scalar(one, kind, value)
 
 
-def _scalar(one: Field[Any], kind: type, value: Any) -> Any:
+def _scalar(one: Declaration, kind: type, value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if kind is bool and value in (0, 1):

@@ -11,13 +11,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import IO, Any, ClassVar, TextIO
+from typing import IO, Any, ClassVar, TextIO, cast
 
 from baselines_bnn.console import messages
 from baselines_bnn.errors import UsageError
 from baselines_bnn.storage.files import replace_atomically
 from baselines_bnn.storage.log_readers import long_cells, read_csv, read_json, read_tb
 from baselines_bnn.system.launcher import launcher_rank
+from baselines_bnn.system.mpi import Comm
 
 __all__ = [
     "DEBUG", "INFO", "WARN", "ERROR", "DISABLED", "Logger", "KVWriter", "SeqWriter", "HumanOutputFormat",
@@ -30,8 +31,11 @@ __all__ = [
 DEBUG, INFO, WARN, ERROR, DISABLED = 10, 20, 30, 40, 50
 
 
+Value = Any  # of a row: mostly a number, but scripts log anything
+
+
 class KVWriter:
-    def writekvs(self, kvs: Mapping[str, Any]) -> None:
+    def writekvs(self, kvs: Mapping[str, Value]) -> None:
         raise NotImplementedError
 
     def close(self) -> None:
@@ -57,7 +61,7 @@ class HumanOutputFormat(KVWriter, SeqWriter):
         else:
             self.file = filename_or_file
 
-    def writekvs(self, kvs: Mapping[str, Any]) -> None:
+    def writekvs(self, kvs: Mapping[str, Value]) -> None:
         if not kvs:
             return
         cells = [(self._cut(key), self._cut(self._render(kvs[key]))) for key in sorted(kvs, key=self._sort_key)]
@@ -88,7 +92,7 @@ class JSONOutputFormat(KVWriter):
     def __init__(self, filename: str | os.PathLike[str]) -> None:
         self.file = open(filename, "w", encoding="utf-8")  # noqa: SIM115
 
-    def writekvs(self, kvs: Mapping[str, Any]) -> None:
+    def writekvs(self, kvs: Mapping[str, Value]) -> None:
         self.file.write(json.dumps(kvs, default=float) + "\n")
         self.file.flush()
 
@@ -104,7 +108,7 @@ class CSVOutputFormat(KVWriter):
         open(filename, "a" if append else "w").close()
         self.keys: list[str] = next(iter(self._lines()), [])
 
-    def writekvs(self, kvs: Mapping[str, Any]) -> None:
+    def writekvs(self, kvs: Mapping[str, Value]) -> None:
         if new_keys := sorted(set(kvs) - set(self.keys)):
             self.keys += new_keys
             lines = [self.keys, *(line + [""] * len(new_keys) for line in self._lines()[1:])]
@@ -119,20 +123,23 @@ class CSVOutputFormat(KVWriter):
             return list(csv.reader(file))
 
 
+def event_file_name() -> str:
+    return f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}"
+
+
 class TensorBoardOutputFormat(KVWriter):
     """One event per row, numbered from 1. The summaries are `simple_value`s, which old readers need."""
 
-    def __init__(self, dir: str | os.PathLike[str]) -> None:
+    def __init__(self, dir: str | os.PathLike[str], name: str | None = None) -> None:
         import tensorflow as tf
 
         os.makedirs(dir, exist_ok=True)
         self._protos = tf.compat.v1
-        name = f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}"
-        self._writer = tf.io.TFRecordWriter(os.path.join(dir, name))
+        self._writer = tf.io.TFRecordWriter(os.path.join(dir, name or event_file_name()))
         self._write(file_version="brain.Event:2")
         self.step = 0
 
-    def writekvs(self, kvs: Mapping[str, Any]) -> None:
+    def writekvs(self, kvs: Mapping[str, Value]) -> None:
         self.step += 1
         numbers = {key: float(value) for key, value in kvs.items() if hasattr(value, "__float__")}
         values = [self._protos.Summary.Value(tag=key, simple_value=value) for key, value in numbers.items()]
@@ -152,20 +159,20 @@ class Logger:
     DEFAULT: ClassVar["Logger | None"] = None
     CURRENT: ClassVar["Logger | None"] = None
 
-    def __init__(self, dir: str | None, output_formats: Sequence[Any], comm: Any = None) -> None:
+    def __init__(self, dir: str | None, output_formats: Sequence[KVWriter], comm: Comm | None = None) -> None:
         self.dir, self.output_formats, self.comm = dir, list(output_formats), comm
         self.level = INFO
-        self.name2val: dict[str, Any] = defaultdict(float)
+        self.name2val: dict[str, Value] = defaultdict(float)
         self.name2cnt: dict[str, int] = defaultdict(int)
 
-    def logkv(self, key: str, val: Any) -> None:
+    def logkv(self, key: str, val: Value) -> None:
         self.name2val[key] = val
 
     def logkv_mean(self, key: str, val: float) -> None:
         self.name2cnt[key] += 1
         self.name2val[key] += (val - self.name2val[key]) / self.name2cnt[key]
 
-    def dumpkvs(self) -> dict[str, Any]:
+    def dumpkvs(self) -> dict[str, Value]:
         row = dict(self.name2val) if self.comm is None else self._mean_over_ranks()
         if self.comm is None or self.comm.rank == 0:
             for output in self.output_formats:
@@ -175,7 +182,7 @@ class Logger:
         self.name2cnt.clear()
         return row
 
-    def log(self, *args: Any, level: int = INFO) -> None:
+    def log(self, *args: object, level: int = INFO) -> None:
         if level >= self.level:
             for output in self.output_formats:
                 if isinstance(output, SeqWriter):
@@ -184,7 +191,7 @@ class Logger:
     def set_level(self, level: int) -> None:
         self.level = level
 
-    def set_comm(self, comm: Any) -> None:
+    def set_comm(self, comm: Comm) -> None:
         self.comm = comm
 
     def get_dir(self) -> str | None:
@@ -194,9 +201,11 @@ class Logger:
         for output in self.output_formats:
             output.close()
 
-    def _mean_over_ranks(self) -> dict[str, Any]:
+    def _mean_over_ranks(self) -> dict[str, Value]:
         entries = defaultdict(list)
-        for rank_row in self.comm.allgather({k: (v, self.name2cnt.get(k, 1)) for k, v in self.name2val.items()}):
+        for rank_row in cast(Comm, self.comm).allgather(
+            {k: (v, self.name2cnt.get(k, 1)) for k, v in self.name2val.items()}
+        ):
             for key, entry in rank_row.items():
                 entries[key].append(entry)
         return {
@@ -226,7 +235,7 @@ def make_output_format(format: str, ev_dir: str, log_suffix: str = "") -> KVWrit
 def configure(
     dir: str | os.PathLike[str] | None = None,
     format_strs: Sequence[str] | None = None,
-    comm: Any = None,
+    comm: Comm | None = None,
     log_suffix: str = "",
 ) -> None:
     """Start logging to `dir`: by default OPENAI_LOGDIR, or else a new temporary folder."""
@@ -268,7 +277,7 @@ def reset() -> None:
 
 @contextmanager
 def scoped_configure(
-    dir: str | None = None, format_strs: Sequence[str] | None = None, comm: Any = None
+    dir: str | None = None, format_strs: Sequence[str] | None = None, comm: Comm | None = None
 ) -> Iterator[None]:
     previous = Logger.CURRENT
     configure(dir, format_strs, comm)
@@ -279,7 +288,7 @@ def scoped_configure(
         Logger.CURRENT = previous
 
 
-def logkv(key: str, val: Any) -> None:
+def logkv(key: str, val: Value) -> None:
     get_current().logkv(key, val)
 
 
@@ -288,16 +297,16 @@ def logkv_mean(key: str, val: float) -> None:
     get_current().logkv_mean(key, val)
 
 
-def logkvs(d: Mapping[str, Any]) -> None:
+def logkvs(d: Mapping[str, Value]) -> None:
     for key, val in d.items():
         logkv(key, val)
 
 
-def getkvs() -> dict[str, Any]:
+def getkvs() -> dict[str, Value]:
     return get_current().name2val
 
 
-def dumpkvs() -> dict[str, Any]:
+def dumpkvs() -> dict[str, Value]:
     """Write the row, start a new one, and return what was written."""
     return get_current().dumpkvs()
 
@@ -306,23 +315,23 @@ record_tabular = logkv
 dump_tabular = dumpkvs
 
 
-def log(*args: Any, level: int = INFO) -> None:
+def log(*args: object, level: int = INFO) -> None:
     get_current().log(*args, level=level)
 
 
-def debug(*args: Any) -> None:
+def debug(*args: object) -> None:
     log(*args, level=DEBUG)
 
 
-def info(*args: Any) -> None:
+def info(*args: object) -> None:
     log(*args, level=INFO)
 
 
-def warn(*args: Any) -> None:
+def warn(*args: object) -> None:
     log(*args, level=WARN)
 
 
-def error(*args: Any) -> None:
+def error(*args: object) -> None:
     log(*args, level=ERROR)
 
 
@@ -330,7 +339,7 @@ def set_level(level: int) -> None:
     get_current().set_level(level)
 
 
-def set_comm(comm: Any) -> None:
+def set_comm(comm: Comm) -> None:
     get_current().set_comm(comm)
 
 

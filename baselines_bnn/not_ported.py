@@ -1,12 +1,14 @@
 """baselines' modules and names that have no counterpart here fail with what to use instead."""
 
+import dis
 import sys
+from collections.abc import Sequence
 from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
-from typing import Any, NoReturn
+from types import FrameType, ModuleType
+from typing import NoReturn
 
-from baselines_bnn.errors import NotPortedError
+from baselines_bnn.errors import NotPortedAttribute, NotPortedError, NotPortedImport
 
 GRAPH_ADVICE = "give MlpPolicy or learn a Keras builder as network=, and call the agent's predict, step or posterior"
 _MODULES = {
@@ -26,8 +28,6 @@ _MODULES = {
     "common.tests bench.benchmarks": "compare runs with run_scripts/run_sweep.py and report.py",
     "ddpg.ddpg ddpg.util": "use ddpg.training.train or baselines_bnn.ddpg.ddpg_learner.DDPG, and common.mpi_moments",
 }
-_VARIABLES = "get_variables get_trainable_variables get_pi_trainable_variables get_vf_trainable_variables"
-_DDPG_GRAPH = "normalize denormalize reduce_std reduce_var get_target_updates get_perturbed_actor_updates"
 _PDS = "Pd CategoricalPd MultiCategoricalPd DiagGaussianPd BernoulliPd BayesianDiagGaussianPdType shape_el"
 _NETWORKS = "cnn cnn_small impala_cnn conv_only nature_cnn build_impala_cnn lstm cnn_lstm cnn_lnlstm impala_cnn_lstm"
 # Modules, the names that they lack, and the advice.
@@ -68,10 +68,9 @@ _NAMES = [
     ("logger", "ProfileKV session", "use profile_kv and scoped_configure"),
     ("run", "get_alg_module get_default_network", "use get_learn_function and get_learn_function_defaults"),
     ("trpo_mpi.defaults", "atari", "give learn a Keras builder as network=, and the settings as keywords"),
-    ("trpo_mpi.trpo_mpi", _VARIABLES, "use the agent's get_trainable_variables()"),
     ("ppo1.pposgd_simple trpo_mpi.trpo_mpi", "logsumexp update_dropout_masks", "use AlphaBNN, which has the loss"),
     ("ppo1.mlp_policy", "generate_dropout_layer generate_layer", "use AlphaBNN, which has the dropout"),
-    ("ddpg.ddpg ddpg.ddpg_learner", _DDPG_GRAPH, "use the agent's normalize and update_target_net"),
+    ("ddpg.ddpg", "normalize denormalize get_target_updates get_perturbed_actor_updates", "it is in ddpg_learner"),
 ]
 
 
@@ -79,10 +78,27 @@ def _module_of(name: str) -> str:
     return name.removeprefix("baselines_bnn.").removeprefix("fork2017.") if name.startswith("baselines_bnn.") else ""
 
 
+def refusal(message: str) -> NotPortedError:
+    """The error for a module's __getattr__. In an import, Python would drop the message of an AttributeError."""
+    return (NotPortedImport if caller()[1] == "IMPORT_FROM" else NotPortedAttribute)(message)
+
+
+def caller() -> tuple[FrameType, str]:
+    """The nearest frame outside this package and Python's import system, and the instruction that it is running."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in (
+        "baselines_bnn",
+        "importlib",
+        "_frozen_importlib",
+    ):
+        frame = frame.f_back
+    return frame, dis.opname[frame.f_code.co_code[frame.f_lasti]]
+
+
 def _lacking(module: str, name: str) -> NoReturn:
     for modules, names, advice in _NAMES:
         if _module_of(module) in modules.split() and name in names.split():
-            raise NotPortedError(f"{module}.{name} is not ported: {advice}.")
+            raise refusal(f"{module}.{name} is not ported: {advice}.")
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
 
@@ -94,7 +110,7 @@ class _Loader(SourceFileLoader):
 
 class _Finder:
     @staticmethod
-    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         if not (module := _module_of(name)):
             return None
         spec = PathFinder.find_spec(name, path)

@@ -87,6 +87,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    from baselines_bnn.cli.failures import guard
+    from baselines_bnn.cli.failures import run_command
 
-    raise SystemExit(guard(main))
+    run_command(main)

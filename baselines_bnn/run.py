@@ -3,7 +3,7 @@
 import argparse
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -20,10 +20,12 @@ from baselines_bnn.common.vec_env import VecNormalize
 from baselines_bnn.console.messages import notice
 from baselines_bnn.envs import video
 from baselines_bnn.envs.tasks import make_task, resolve_task
+from baselines_bnn.envs.types import Env
 from baselines_bnn.errors import NotPortedError
-from baselines_bnn.fields import check_arguments, declared, idle_notices, respell
+from baselines_bnn.fields import Flags, check_arguments, checked, declared, idle_notices, respell
 from baselines_bnn.runs.algorithms import ALGORITHMS
 from baselines_bnn.storage import literals
+from baselines_bnn.storage.user_code import Builder
 from baselines_bnn.system import mpi
 from baselines_bnn.training.settings import ALPHA_FLAGS, RunSettings
 
@@ -68,7 +70,7 @@ def main(args: Sequence[str]) -> Any:
     return model
 
 
-def train(args: argparse.Namespace, extra_args: dict[str, Any]) -> tuple[Any, Any]:
+def train(args: argparse.Namespace, extra_args: Flags) -> tuple[Any, Any]:
     """The trained model, and its environment."""
     env_type, _ = get_env_type(args)
     learn = get_learn_function(args.alg)
@@ -103,24 +105,24 @@ def get_env_type(args: argparse.Namespace) -> tuple[str, str]:
     return parts[2] if parts[:2] == ["gymnasium", "envs"] else parts[-1], args.env
 
 
-def get_learn_function(alg: str) -> Callable[..., Any]:
+def get_learn_function(alg: str) -> Builder:
     if alg not in _ALGORITHMS:
         raise NotPortedError(f"The algorithm {alg!r} is not ported: use --alg trpo_mpi, ddpg or ppo1.")
     return _learn_ppo if alg == "ppo1" else partial(_learn, alg)
 
 
-def get_learn_function_defaults(alg: str, env_type: str) -> dict[str, Any]:
+def get_learn_function_defaults(alg: str, env_type: str) -> Flags:
     get_learn_function(alg)
     has_defaults = env_type == "mujoco" or alg == "ppo1"  # ppo1's learn has none of its own
     return import_module(f"baselines_bnn.{alg}.defaults").mujoco() if has_defaults else {}
 
 
-def parse_cmdline_kwargs(args: Sequence[str]) -> dict[str, Any]:
+def parse_cmdline_kwargs(args: Sequence[str]) -> Flags:
     """--key=value as keywords. A value is a Python literal, or else stays text; nothing is evaluated."""
     return {key.replace("-", "_"): literals.parse(value) for key, value in parse_unknown_args(args).items()}
 
 
-def _learn_keywords(args: argparse.Namespace, given: dict[str, Any]) -> dict[str, Any]:
+def _learn_keywords(args: argparse.Namespace, given: Flags) -> Flags:
     """The run scripts' flags mean here what they mean there. What is not given keeps baselines' default."""
     cls = _ALGORITHMS[args.alg]
     spellings = {alias for name, one in declared(cls).items() for alias in (name, *one.metadata["aliases"])}
@@ -129,17 +131,17 @@ def _learn_keywords(args: argparse.Namespace, given: dict[str, Any]) -> dict[str
     others = {name: value for name, value in given.items() if name not in spellings or value is None}
     chosen = ours.keys() & {*_CRITIC_FLAGS, *_TARGET_FLAGS}
     penalized = "l2" if "critic_l2_reg" in ours else "plain"
-    settings = cls(**{"env": args.env, "critic": "alpha" if chosen else penalized} | ours)
+    settings = cls.resolve({"env": args.env, "preset": "paper", "critic": "alpha" if chosen else penalized} | ours)
     # learn has the notices for the rest, since it knows its own defaults.
-    notice(*idle_notices(item for item in settings.idle(ours) if item[0] in {*chosen, "critic_l2_reg", "popart"}))
-    resolved = settings.resolved().learn_keywords()
-    keywords = {name: getattr(settings, name) for name in ours if name not in chosen}
+    notice(*idle_notices(settings.switched_off(), ours.keys() & {*chosen, "critic_l2_reg", "popart"}))
+    resolved = settings.learn_keywords()
+    keywords = {name: value for name, value in checked(cls, ours).items() if name not in chosen}
     if chosen:
-        option = settings.resolved().option()
+        option = settings.option()
         keywords |= {"alpha_bnn" if settings.critic == "alpha" or option is None else "critic": option}
         keywords |= {name: resolved[name] for name in ("critic_l2_reg", *_TARGET_FLAGS) if name in resolved}
     if args.alg == "ddpg" and settings.normalize_returns and chosen:  # baselines' own default is off
-        keywords.setdefault("popart", settings.popart)
+        keywords.setdefault("popart", resolved["popart"])
     return keywords | others
 
 
@@ -147,11 +149,11 @@ def _learn(alg: str, **keywords: Any) -> Any:
     return import_module(f"baselines_bnn.{alg}.{alg}").learn(**keywords)
 
 
-def _learn_ppo(*, env: Any, total_timesteps: int, network: Any, **keywords: Any) -> Any:
+def _learn_ppo(*, env: Env, total_timesteps: int, network: models.NetworkName, **keywords: Any) -> Any:
     """ppo1 behind the interface of the other two: what its `learn` does not take is for the policy."""
     from baselines_bnn.ppo1 import mlp_policy, pposgd_simple
 
-    def take(function: Callable[..., Any]) -> dict[str, Any]:
+    def take(function: Builder) -> Flags:
         return {name: keywords.pop(name) for name in inspect.signature(function).parameters if name in keywords}
 
     for_learn, for_policy = take(pposgd_simple.learn), take(mlp_policy.MlpPolicy)

@@ -23,7 +23,7 @@ _NEEDS = {
 def other_values(algorithm):
     """Setting -> its value and those that it needs."""
     cls, found = ALGORITHMS[algorithm], {}
-    usual = cls(env="tasks:Target-v0").resolved()
+    usual = cls.resolve({"env": "tasks:Target-v0", "preset": "paper"})
     for name, field in declared(cls).items():
         kind, allowed, default = kind_of(field), field.metadata["allowed"], getattr(usual, name)
         if name in _VALUES or name == "load_path":

@@ -5,7 +5,9 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -14,6 +16,7 @@ import pandas as pd
 from baselines_bnn import bench, logger
 from baselines_bnn.cli.main import main
 from baselines_bnn.runs.algorithms import ALGORITHMS
+from baselines_bnn.runs.config import read_request
 from baselines_bnn.system.launcher import environment_outside_the_job, mpirun
 
 TESTS = Path(__file__).parent
@@ -33,8 +36,27 @@ SMALL = {
 
 def learn(algorithm, env, steps, keywords=None, **settings):
     """A short run through the algorithm's `learn`, with the run scripts' other settings."""
-    settings = ALGORITHMS[algorithm](env="Target", num_timesteps=steps, **SMALL[algorithm] | settings)
-    return settings.resolved().learn(env, **keywords or {})
+    given = {"env": "Target", "num_timesteps": steps, "preset": "paper"} | SMALL[algorithm] | settings
+    return learn_with(ALGORITHMS[algorithm].resolve(given), env, **keywords or {})
+
+
+def learn_with(settings, env, **keywords):
+    return import_module(settings.module).learn(env=env, **settings.learn_keywords() | keywords)
+
+
+def resolve(algorithm, keywords, ranks=1):
+    """The settings of a run with these flags on that many ranks."""
+    comm = SimpleNamespace(rank=0, size=ranks, bcast=lambda value: value)
+    request = read_request(algorithm, keywords, comm)
+    return request.settings({"env": request.flags.get("env", "")}, ranks)
+
+
+def with_values(pi, segment, rng=None):
+    """A hand-made segment, valued as a sampled one is. It has `next_ob` and `next_new`, and no cut."""
+    from baselines_bnn.training.rollouts import Sampler
+
+    beyond = np.atleast_2d(segment["next_ob"]), np.zeros(0, int), bool(segment["next_new"])
+    return Sampler(pi, None, SimpleNamespace(masks=rng)).with_values(segment | {"beyond": beyond})
 
 
 def learn_from_segment(algorithm, pi, segment, minibatches, prepare, **keywords):
@@ -45,12 +67,10 @@ def learn_from_segment(algorithm, pi, segment, minibatches, prepare, **keywords)
     import tasks
 
     from baselines_bnn.ppo1 import pposgd_simple
-    from baselines_bnn.training.rollouts import add_values
     from baselines_bnn.trpo_mpi import trpo_mpi
 
     def segments(*args, **kwargs):
-        add_values(pi, segment, segment["next_ob"], bool(segment["next_new"]), {}, rng=None)
-        segment.update(ep_lens=[], ep_rets=[], episodes=[])
+        segment.update(with_values(pi, segment), ep_lens=[], ep_rets=[], episodes=[])
         yield segment
 
     def callback(local, _):
@@ -61,7 +81,7 @@ def learn_from_segment(algorithm, pi, segment, minibatches, prepare, **keywords)
     calls, module = [], pposgd_simple if algorithm == "ppo" else trpo_mpi
     (steps, size), horizon = minibatches.shape, len(segment["ob"])
     keywords |= {"env": tasks.AnySpaces(pi.observation_space, pi.action_space), "max_iters": 1, "callback": callback}
-    with mock.patch.multiple(module, Collector=segments, epoch_minibatches=lambda *args: minibatches):
+    with mock.patch.multiple(module, traj_segment_generator=segments, epoch_minibatches=lambda *args: minibatches):
         if algorithm == "ppo":
             sizes = {"optim_epochs": steps * size // horizon, "optim_batchsize": size}
             module.learn(policy_fn=lambda *args: pi, timesteps_per_actorbatch=horizon, **sizes, **keywords)

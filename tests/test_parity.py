@@ -1,6 +1,12 @@
 """Whole updates as the 2017 TensorFlow 1 code computed them, replayed through the code that training uses.
 
-PARITY_CASES names the folder of cases. docs/method.md describes their keys.
+PARITY_CASES names the folder of cases. A case has these keys:
+config                  the settings, as a JSON string
+before/…, after/…       each network's w0 b0 w1 b1 …, and ob_rms; before also has adam_m, adam_v and adam_t
+masks, actor_masks      0 or 1 by layer, pass and unit; the second is for DDPG's actor loss
+segment/…, minibatches  PPO's and TRPO's raw steps, and the rows of each gradient step
+batches/…               DDPG's transitions of each gradient step
+expect/…                values, advantages, losses and TRPO's step along the way
 """
 
 import json
@@ -87,7 +93,7 @@ def replay_on_policy(case):
         alpha_bnn=case.alpha_bnn,
         normalize_observations=True,
     )
-    networks = {"policy": {**pi._actor.variables, "logstd": pi._logstd}, "value": pi.critic.network.variables}
+    networks = {"policy": {**pi.actor_network.variables, "logstd": pi._logstd}, "value": pi.critic.network.variables}
     shared = {"gamma": config["gamma"], "lam": config["lam"], "critic_l2_reg": case.l2, "comm": COMM}
     if config["algo"] == "ppo":
         scaled = {name: config[name] * config["lrmult"] for name in ("optim_stepsize", "clip_param")}
@@ -146,7 +152,7 @@ def replay_ddpg(case):
     )
     agent.initialize()
     networks = {}
-    for name, (online, target) in agent.targets.pairs.items():
+    for name, (online, target) in agent.pairs.items():
         networks |= {name: online.variables, f"target_{name}": target.variables}
     agent.actor_optimizer.epsilon = agent.critic_optimizer.epsilon = config["adam_epsilon"]
     case.start(networks, agent.actor_optimizer, agent.critic_optimizer)
@@ -154,7 +160,7 @@ def replay_ddpg(case):
 
     critic = agent.value_function.critic
     agent.value_function.masks, agent.actor_masks = case.masks(critic), case.masks(critic, "actor_masks")
-    losses = agent.train_steps(steps)
+    losses = np.column_stack(agent.train(steps))
 
     option = case.alpha_bnn
     log_k = size * np.log(option.mc_samples) / option.alpha if option else 0.0  # the 2017 code left it out

@@ -7,7 +7,7 @@ import json
 import numpy as np
 import pytest
 import tasks
-from support import DATA
+from support import DATA, learn_with
 
 from baselines_bnn.runs.algorithms import ALGORITHMS
 
@@ -16,8 +16,10 @@ STEPS = {"ppo": 4096, "trpo": 3072, "ddpg": 2000}
 
 
 def outcome(algorithm):
-    settings = ALGORITHMS[algorithm](env="Target", seed=1, num_timesteps=STEPS[algorithm]).resolved()
-    agent, obs = settings.learn(tasks.make("Target")), np.linspace(-1, 1, 9)[:, None]
+    settings = ALGORITHMS[algorithm].resolve(
+        {"preset": "paper", "env": "Target", "seed": 1, "num_timesteps": STEPS[algorithm]}
+    )
+    agent, obs = learn_with(settings, tasks.make("Target")), np.linspace(-1, 1, 9)[:, None]
     posterior = agent.posterior(obs)
     return {"action": agent.predict(obs)[:, 0].tolist(), "mean": posterior.mean.tolist(), "std": posterior.std.tolist()}
 

@@ -2,22 +2,25 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from baselines_bnn.agents.detector import Detector, Steps, as_steps
-from baselines_bnn.agents.episodes import Episode, Player, discounted_sums, play_episode
+from baselines_bnn.agents.episodes import Episode, discounted_sums, play_episode, report_cuts
 from baselines_bnn.agents.forecast import Forecast
+from baselines_bnn.agents.model import Model
 from baselines_bnn.console.progress import ProgressDisplay
-from baselines_bnn.envs.runners import EnvRunner
+from baselines_bnn.envs.runner import Runner
 from baselines_bnn.envs.spaces import ObservationCodec
 from baselines_bnn.errors import UsageError
+from baselines_bnn.storage.archives import State
 from baselines_bnn.system.launcher import launcher_rank
 
 
 def play(
-    agent: Player, runner: EnvRunner, count: int, seed: int, deterministic: bool, max_steps: int | None
+    agent: Model, runner: Runner, count: int, seed: int, deterministic: bool, max_steps: int | None
 ) -> list[Episode]:
     """The episodes' seeds are far from seed, seed + 1, …, so that `evaluate` and play.py meet fresh ones."""
     rng, episodes = np.random.default_rng([seed, 1]), []
@@ -26,10 +29,11 @@ def play(
             episodes.append(play_episode(agent, runner, own, None if deterministic else rng, max_steps))
             if launcher_rank() == 0:
                 display.update(len(episodes), "calibrating")
+    report_cuts(episodes, max_steps)
     return episodes
 
 
-def steps_of(agent: Player, episode: Episode) -> Steps:
+def steps_of(agent: Model, episode: Episode) -> Steps:
     actions = ObservationCodec(agent.action_space).flatten(episode.actions)
     return as_steps(episode.obs, actions, episode.rewards, np.vstack([episode.obs[1:], episode.last_ob]))
 
@@ -51,10 +55,11 @@ class Calibration(NamedTuple):
     untimed: Forecast  # for a step of which only the observation is known
     timed: Forecast | None
     detector: Detector
+    task: str | None = None  # its label; files up to format 2 have none
 
     @staticmethod
     def fit(
-        agent: Player, episodes: Sequence[Episode], gamma: float, time_limit: int | None, seed: int
+        agent: Model, episodes: Sequence[Episode], gamma: float, time_limit: int | None, seed: int
     ) -> "Calibration":
         cuts = {len(episode.rewards) for episode in episodes if episode.cut}
         if cuts == {longest := max(len(episode.rewards) for episode in episodes)}:  # also if no wrapper declares it
@@ -66,15 +71,15 @@ class Calibration(NamedTuple):
             clocked = [(*_with_clock(x, time_limit - np.arange(len(x)), gamma, time_limit), y) for x, y in pairs]
             timed = Forecast.fit([(x, y / horizon) for x, horizon, y in clocked], rng)
         detector = Detector.fit([steps_of(agent, episode) for episode in episodes], rng)
-        return Calibration(agent.fingerprint(), gamma, time_limit, Forecast.fit(pairs, rng), timed, detector)
+        return Calibration(agent.fingerprint, gamma, time_limit, Forecast.fit(pairs, rng), timed, detector)
 
     @staticmethod
-    def rebuild(saved: dict[str, Any]) -> "Calibration":
-        models: dict[str, Any] = {name: saved[name] and Forecast.rebuild(saved[name]) for name in ("untimed", "timed")}
+    def rebuild(saved: State) -> "Calibration":
+        models: State = {name: saved[name] and Forecast.rebuild(saved[name]) for name in ("untimed", "timed")}
         models["detector"] = Detector.rebuild(saved["detector"])
         return Calibration(**saved | models)
 
-    def interval(self, agent: Player, flat: np.ndarray, level: float, steps_left: Any) -> np.ndarray:
+    def interval(self, agent: Model, flat: np.ndarray, level: float, steps_left: ArrayLike | None) -> np.ndarray:
         """[2, B] from flat observations [B, n]."""
         x = _inputs(agent, flat)
         if steps_left is None:
@@ -89,7 +94,7 @@ class Calibration(NamedTuple):
         x, horizon = _with_clock(x, np.broadcast_to(left, len(x)), self.gamma, self.time_limit)
         return self.timed.interval(x, level) * horizon
 
-    def trace(self, agent: Player, episode: Episode, level: float, false_alarms: float) -> Trace:
+    def trace(self, agent: Model, episode: Episode, level: float, false_alarms: float) -> Trace:
         steps = len(episode.rewards)
         limit = steps if episode.cut else max(self.time_limit or 0, steps)
         left = self.time_limit and np.minimum(limit - np.arange(steps), self.time_limit)
@@ -98,7 +103,7 @@ class Calibration(NamedTuple):
         return Trace(low, high, discounted_sums(episode.rewards, self.gamma), scores, threshold)
 
 
-def _inputs(agent: Player, flat: np.ndarray) -> np.ndarray:
+def _inputs(agent: Model, flat: np.ndarray) -> np.ndarray:
     posterior = agent.flat_posterior(flat)
     return np.column_stack([flat, posterior.mean, posterior.std])
 

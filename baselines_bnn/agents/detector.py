@@ -1,14 +1,13 @@
 """Telling a changed task from the errors of a model of the next observation and the reward."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from baselines_bnn.agents.conformal import Scores, halves
 from baselines_bnn.agents.episodes import discounted_sums
-from baselines_bnn.nn import regression
 from baselines_bnn.nn.regression import Regression, Standard
 
 RATE = 1 / 30  # the newest step's weight in the running mean of the signals
@@ -36,8 +35,10 @@ class Detector(NamedTuple):
 
     @staticmethod
     def fit(episodes: Sequence[Steps], rng: np.random.Generator) -> "Detector":
+        from baselines_bnn.nn import fitting
+
         first, second = halves(episodes)
-        model = regression.fit(first, 2 * first[0][1].shape[1], _laplace, rng)
+        model = fitting.fit(first, 2 * first[0][1].shape[1], partial(fitting.laplace, _LOG_SCALES), rng)
         mean: Any = sum(Errors.of(model, *one).signals().sum(axis=0) for one in first) / sum(len(x) for x, _ in first)
         each = int(np.clip(2e6 / len(mean), 200, 20_000) / len(first)) + 1
         rows = np.concatenate([rng.choice(_running(Errors.of(model, *one).signals() - mean), each) for one in first])
@@ -92,9 +93,3 @@ class Errors(NamedTuple):
 
 def _running(rows: np.ndarray) -> np.ndarray:
     return RATE * discounted_sums(rows[::-1], 1 - RATE)[::-1]
-
-
-def _laplace(outputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-    centre, log_scale = tf.split(outputs, 2, axis=-1)
-    bounded = tf.clip_by_value(log_scale, *_LOG_SCALES)
-    return tf.abs(targets - centre) * tf.exp(-bounded) + bounded + 0.1 * tf.abs(log_scale - bounded)

@@ -1,74 +1,68 @@
 """Whole episodes played by an agent that is not learning."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from contextlib import ExitStack
+from typing import NamedTuple
 
 import numpy as np
 
+from baselines_bnn.agents.model import Model
+from baselines_bnn.console.messages import notice
+from baselines_bnn.envs.runner import Runner
+from baselines_bnn.envs.types import Info, StepResult
 from baselines_bnn.errors import UsageError
 from baselines_bnn.system.global_random import GlobalStreams
 
-if TYPE_CHECKING:
-    from baselines_bnn.envs.runners import EnvRunner
-
-ENDLESS_EPISODE_STEPS = 10_000  # where an episode is cut if its task declares no time limit
-
-
-class Player(Protocol):
-    """An Agent, to the modules that it is built on."""
-
-    task: Any
-    trusted: bool
-    action_space: Any
-
-    def check_spaces(self, path: object, ob_space: Any, ac_space: Any) -> None: ...
-
-    def flat_posterior(self, flat: np.ndarray) -> Any: ...
-
-    def fingerprint(self) -> str: ...
-
-    def refresh_actor(self) -> None: ...
-
-    def act_as_refreshed(self, flat: np.ndarray, rng: np.random.Generator | None) -> Any: ...
-
-    def env_statistics(self) -> Any: ...
-
 
 class Episode(NamedTuple):
-    obs: np.ndarray  # [T, n], flat
+    obs: np.ndarray  # [T, n], flat, as the agent saw them in training
     actions: np.ndarray  # [T, …], as the task got them
-    rewards: np.ndarray  # [T]
+    rewards: np.ndarray  # [T], the task's own
     last_ob: np.ndarray  # [n], after the last step
     total: float
-    cut: bool  # by a time limit
-    info: dict[str, Any]  # of the last step
+    cut: bool  # by a time limit, the task's or ours
+    ended: bool  # False if the limit was ours
+    info: Info  # of the last step
 
 
 def play_episode(
-    agent: Player,
-    runner: "EnvRunner",
+    model: Model,
+    runner: Runner,
     seed: int,
     rng: np.random.Generator | None = None,
     max_steps: int | None = None,
     on_step: Callable[[], object] | None = None,
 ) -> Episode:
-    """One episode, noise-free unless `rng` is given."""
-    limit = max_steps or runner.wrapping.time_limit() or ENDLESS_EPISODE_STEPS
-    agent.refresh_actor()
-    obs: list[np.ndarray] = []
-    actions, rewards, terminal, ended = [], [], False, False
-    with GlobalStreams().seeded(seed), runner.wrapping.borrowed(agent.env_statistics()):
-        runner.reset(seed)
-        while not ended and len(obs) < limit:
+    """One episode of the runner's first copy, noise-free unless `rng` is given."""
+    wrapping, steps, terminal, ended = runner.wrappings[0], list[StepResult](), False, False
+    limit = max_steps or wrapping.time_limit() or model.endless_limit
+    seen = np.asarray if wrapping.normalizers.scale_observations else model.as_wrapped
+    with GlobalStreams().seeded(seed), ExitStack() as borrowed:
+        for one in runner.wrappings:
+            borrowed.enter_context(one.borrowed(model.statistics))
+        runner.restart(seed)
+        running = runner.episodes[0]
+        while not ended and len(steps) < limit:
             if on_step:
                 on_step()
-            obs.append(runner.ob)
-            actions.append(agent.act_as_refreshed(runner.ob, rng))
-            _, reward, terminal, ended = runner.step(actions[-1])
-            rewards.append(reward)
-    total = runner.take_finished()[-1].total if ended else sum(rewards)
-    columns = np.array(obs), np.array(actions), np.array(rewards)
-    return Episode(*columns, runner.ob, total, not terminal, dict(runner.info or {}))
+            obs = seen(np.array([episode.ob for episode in runner.episodes]))
+            actions = model.actor(obs, rng)
+            _, _, terminal, ended, _ = runner.advance(model.actions.for_runner(actions), 1)[0]
+            steps.append((obs[0], actions[0], running.task_reward))
+    obs, actions, rewards = map(np.array, zip(*steps, strict=True))
+    total = runner.finish(running).total
+    return Episode(
+        obs, model.actions.for_step(actions), rewards, seen(running.ob), total, not terminal, ended, dict(running.info)
+    )
+
+
+def report_cuts(episodes: Sequence[Episode], max_steps: int | None) -> None:
+    """Tell the user about episodes that were cut although nobody asked for it."""
+    if not max_steps and (cut := [episode for episode in episodes if not episode.ended]):
+        notice(
+            f"{len(cut)} episode(s) had not ended after {len(cut[0].rewards):,} steps and were cut there: "
+            "give the task a time limit, or set max_steps."
+        )
 
 
 def discounted_sums(x: np.ndarray, gamma: float) -> np.ndarray:
@@ -80,7 +74,7 @@ def discounted_sums(x: np.ndarray, gamma: float) -> np.ndarray:
     return sums
 
 
-def info_values(info: dict[str, Any], keys: Sequence[str]) -> dict[str, float]:
+def info_values(info: Info, keys: Sequence[str]) -> dict[str, float]:
     """Those of `keys` that an episode's last `info` has, as numbers."""
     values = {key: np.asarray(info[key]) for key in keys if info.get(key) is not None}
     for key, value in values.items():

@@ -1,34 +1,38 @@
-"""An agent as a SavedModel that runs without this package."""
+"""An agent as a TensorFlow graph that runs without this package."""
 
-from collections.abc import Callable
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from baselines_bnn.agents.actors import Actions
+from baselines_bnn.agents.model import DDPG_KIND, Model
+from baselines_bnn.agents.sampling import Bernoullis, Categoricals
+from baselines_bnn.bnn.numpy_passes import Layers, SavedCritic
 from baselines_bnn.envs.spaces import categories, leaves
 from baselines_bnn.storage.files import PathLike
 
-_Graph = Callable[[tf.Tensor], tf.Tensor]
+_OPS = SimpleNamespace(**vars(tf), mean=tf.reduce_mean)
 
 
-def export(path: PathLike, ob_space: Any, ac_space: Any, action_of: _Graph, passes_of: _Graph) -> None:
-    """The two functions take flat observations, and give flat actions and [K, B] passes."""
-    parts = {"_".join(map(str, ("observation", *keys))): leaf for keys, leaf in leaves(ob_space)}
+def export(model: Model, path: PathLike) -> None:
+    parts = {"_".join(map(str, ("observation", *keys))): leaf for keys, leaf in leaves(model.observation_space)}
     signature = [
         tf.TensorSpec([None, *leaf.shape], tf.float32 if isinstance(leaf, spaces.Box) else tf.int64, name)
         for name, leaf in parts.items()
     ]
 
-    def flat(observation: tuple[tf.Tensor, ...]) -> tf.Tensor:
-        return tf.concat([_encode(x, leaf) for x, leaf in zip(observation, parts.values(), strict=True)], axis=1)
+    def seen(observation: tuple[tf.Tensor, ...]) -> tf.Tensor:
+        encoded = [_encode(x, leaf) for x, leaf in zip(observation, parts.values(), strict=True)]
+        return _standardized(model, tf.concat(encoded, axis=1))
 
     def act(*observation: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"action": _decode(action_of(flat(observation)), ac_space)}
+        return {"action": _decode(_flat_action(model, seen(observation)), model.actions)}
 
     def posterior(*observation: tf.Tensor) -> dict[str, tf.Tensor]:
-        samples = passes_of(flat(observation))
+        samples = _passes(model, seen(observation))
         return {"samples": samples, "mean": tf.reduce_mean(samples, 0), "std": tf.math.reduce_std(samples, 0)}
 
     module = tf.Module()
@@ -47,12 +51,42 @@ def _encode(x: tf.Tensor, leaf: Any) -> tf.Tensor:
     return tf.concat([tf.one_hot(x[:, i] - int(starts[i]), int(counts[i])) for i in range(len(counts))], axis=1)
 
 
-def _decode(flat: tf.Tensor, space: Any) -> tf.Tensor:
-    action = tf.reshape(flat, [-1, *space.shape])
+def _standardized(model: Model, x: tf.Tensor) -> tf.Tensor:
+    steps = [(mean, deviation, -clip, clip) for mean, deviation, clip in model.wrapper_steps]
+    for mean, deviation, low, high in [*steps, *filter(None, [model.standardizer])]:
+        x = tf.clip_by_value((x - np.float32(mean)) / np.float32(deviation), low, high)
+    return x
+
+
+def _flat_action(model: Model, obs: tf.Tensor) -> tf.Tensor:
+    """The noise-free action, in the network's units."""
+    if model.code:
+        outputs = model.code.actor_graph(obs)
+    else:
+        outputs = Layers(model.actor.network.weights, model.saved["architecture"]["network"]["activation"])(_OPS, obs)
+    sampling = model.actions.sampling
+    if isinstance(sampling, Categoricals):
+        return tf.stack([tf.argmax(outputs[:, choice], axis=1) for choice in sampling.ranges], axis=1)
+    if isinstance(sampling, Bernoullis):
+        return outputs > 0
+    return tf.tanh(outputs) if model.kind == DDPG_KIND else outputs[:, : sampling.action_size]
+
+
+def _passes(model: Model, obs: tf.Tensor) -> tf.Tensor:
+    action = _flat_action(model, obs) if model.kind == DDPG_KIND else None
+    passes = model.code.passes_graph(obs, action) if model.code else cast(SavedCritic, model.critic)(_OPS, obs, action)
+    mean, std = model.return_moments
+    return (passes * std + mean) / model.reward_scale
+
+
+def _decode(flat: tf.Tensor, actions: Actions) -> tf.Tensor:
+    space = actions.space
     if not isinstance(space, spaces.Box):
-        return tf.cast(tf.cast(action, tf.int64) + np.int64(getattr(space, "start", 0)), space.dtype)
-    if not np.issubdtype(space.dtype, np.floating):
-        action = tf.round(action)
-    return tf.cast(
-        tf.clip_by_value(tf.cast(action, tf.float64), space.low.astype(float), space.high.astype(float)), space.dtype
-    )
+        return tf.cast(
+            tf.reshape(tf.cast(flat, tf.int64), [-1, *space.shape]) + np.int64(getattr(space, "start", 0)), space.dtype
+        )
+    flat, whole = actions.in_task_units(flat), not np.issubdtype(space.dtype, np.floating)
+    flat = tf.cast(tf.round(flat), tf.int64) if whole else tf.cast(flat, space.dtype)
+    if actions.clipped or whole:
+        flat = tf.clip_by_value(flat, tf.cast(actions.low, flat.dtype), tf.cast(actions.high, flat.dtype))
+    return tf.cast(tf.reshape(flat, [-1, *space.shape]), space.dtype)

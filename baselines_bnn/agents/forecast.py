@@ -1,14 +1,12 @@
 """Intervals for the return: quantile regression, widened or narrowed on held-out episodes."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
-from scipy.special import ndtr
 
 from baselines_bnn.agents.conformal import Scores, halves
-from baselines_bnn.nn import regression
 from baselines_bnn.nn.regression import Regression
 
 _KNOTS = np.array([-2.3, -1.645, -1.15, -0.674, 0, 0.674, 1.15, 1.645, 2.3])  # the quantiles fitted, as normal scores
@@ -26,8 +24,10 @@ class Forecast(NamedTuple):
     @staticmethod
     def fit(episodes: Sequence[tuple[np.ndarray, np.ndarray]], rng: np.random.Generator) -> "Forecast":
         """From inputs [T, n] and targets [T]."""
+        from baselines_bnn.nn import fitting
+
         first, second = halves(episodes)
-        quantiles = regression.fit([(x, y[:, None]) for x, y in first], len(_KNOTS), _pinball, rng)
+        quantiles = fitting.fit([(x, y[:, None]) for x, y in first], len(_KNOTS), partial(fitting.pinball, _KNOTS), rng)
         misses = [np.abs(quantiles.targets(y) - np.median(quantiles(x), axis=1)).mean() for x, y in first]
         margin = _MARGIN * float(np.mean(misses)) + 1e-3
         scores = [np.abs(_score(_ordered(quantiles, margin, x), quantiles.targets(y))) for x, y in second]
@@ -48,11 +48,6 @@ class Forecast(NamedTuple):
         )
         standard = knots[left] + along * (knots[left + 1] - knots[left]) + sides * _ROUNDING
         return standard * self.quantiles.targets.std + self.quantiles.targets.mean
-
-
-def _pinball(outputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-    errors, shares = targets - outputs, np.float32(ndtr(_KNOTS))
-    return tf.maximum(shares * errors, (shares - 1) * errors) * np.float32(np.exp(_KNOTS**2 / 2))  # tails count alike
 
 
 def _ordered(quantiles: Regression, margin: float, x: np.ndarray) -> np.ndarray:

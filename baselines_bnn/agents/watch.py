@@ -1,11 +1,12 @@
 """The alarm for a changed task, step by step."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from baselines_bnn.agents.detector import RATE, Detector, Errors, as_steps
+from baselines_bnn.agents.model import Model
 from baselines_bnn.envs.spaces import ObservationCodec
 from baselines_bnn.errors import UsageError
 from baselines_bnn.fields import COUNT, check
@@ -14,18 +15,21 @@ from baselines_bnn.fields import COUNT, check
 class Watch:
     """Follows one episode. `score` is near 1 in ordinary steps; `alarm` is set once it has passed `threshold`."""
 
-    def __init__(
-        self, detector: Detector, false_alarms: float, observations: ObservationCodec, actions: ObservationCodec
-    ) -> None:
-        self._detector, self._observations, self._actions = detector, observations, actions
-        self._means, self._excess = np.zeros_like(detector.usual.mean), np.zeros(observations.size + 1)
+    def __init__(self, detector: Detector, false_alarms: float, model: Model, takes_raw: bool) -> None:
+        self._detector, self._model, self._takes_raw = detector, model, takes_raw
+        self._observations, self._actions = model.observations, ObservationCodec(model.action_space)
+        self._means, self._excess = np.zeros_like(detector.usual.mean), np.zeros(self._observations.size + 1)
         self.threshold, self.score, self.alarm = detector.threshold(false_alarms), 0.0, False
 
-    def update(self, ob: Any, action: Any, reward: float, next_ob: Any) -> bool:
+    def update(self, ob: object, action: ArrayLike, reward: float, next_ob: object) -> bool:
         """Take one step, as the environment got and gave it. Gives `alarm`. NaN or infinity raises the alarm."""
+        if reward is None:
+            raise UsageError("The alarm needs each step's reward, not None.")
         if np.size(action) != math.prod(self._actions.space.shape):
             raise UsageError(f"Expected one action of {self._actions.space}, got one of shape {np.shape(action)}.")
         ob, next_ob = self._observations.flatten_one(ob), self._observations.flatten_one(next_ob)
+        if self._takes_raw:
+            ob, next_ob = self._model.as_wrapped(ob), self._model.as_wrapped(next_ob)
         x, y = as_steps(ob, self._actions.flatten_one(action), np.asarray(reward, float).reshape(()), next_ob)
         if math.isfinite(x.sum() + y.sum()):
             errors = Errors.of(self._detector.model, x, y)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from baselines_bnn.envs.protocols import MONITOR_KEY, EitherWrapper
+from baselines_bnn.envs.types import Env, Info, StepResult
 from baselines_bnn.errors import SavedFileError
 from baselines_bnn.storage.files import PathLike
 from baselines_bnn.storage.log_readers import Log, read_monitor
@@ -24,9 +25,15 @@ class ResultsWriter:
     """A monitor file. With `append`, it continues the one that is there, and keeps its header."""
 
     def __init__(
-        self, filename: PathLike, header: Any = "", extra_keys: Sequence[str] = (), *, append: bool = False
+        self,
+        filename: PathLike,
+        header: Any = "",
+        extra_keys: Sequence[str] = (),
+        *,
+        append: bool = False,
+        ending: str = "monitor.csv",
     ) -> None:
-        path = monitor_path(filename, Monitor.EXT)
+        path = monitor_path(filename, ending)
         self.header, self.keys = read_monitor(path).header if append else header, ["r", "l", "t", *extra_keys]
         self.f = open(path, "a" if append else "w", encoding="utf-8", errors="backslashreplace", newline="")  # noqa: SIM115
         if not append:
@@ -34,7 +41,7 @@ class ResultsWriter:
             self.f.write(f"# {json.dumps(header)} \n" if isinstance(header, dict) else header)
             self.write_row(dict(zip(self.keys, self.keys, strict=True)))
 
-    def write_row(self, epinfo: dict[str, Any]) -> None:
+    def write_row(self, epinfo: Info) -> None:
         csv.writer(self.f).writerow([epinfo.get(key, "") for key in self.keys])
         self.f.flush()
 
@@ -66,7 +73,7 @@ class Monitor(EitherWrapper):
 
     def __init__(
         self,
-        env: Any,
+        env: Env,
         filename: PathLike | None,
         allow_early_resets: bool = False,
         reset_keywords: Sequence[str] = (),
@@ -81,7 +88,7 @@ class Monitor(EitherWrapper):
         self.episode_lengths: list[int] = []
         self.episode_times: list[float] = []
         self._key, self._length = "episode", 0
-        self._cut: tuple[int, dict[str, Any] | None] | None = None
+        self._cut: tuple[int, Info | None] | None = None
         self.results_writer = None if filename is None else self._make_writer(filename)
 
     def reset(self, **kwargs: Any) -> Any:
@@ -97,13 +104,13 @@ class Monitor(EitherWrapper):
         self._return, self._length, self.needs_reset = 0.0, 0, False
         return super().reset(**kwargs)
 
-    def expect_reset(self, info: dict[str, Any] | None) -> None:
+    def expect_reset(self, info: Info | None) -> None:
         self._cut = self.total_steps, info
 
     def yield_key(self, key: str) -> None:
         self._key = MONITOR_KEY if key == "episode" else self._key
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: object) -> StepResult:
         if self.needs_reset:
             raise RuntimeError("The environment needs a reset before this step.")
         result = self.env.step(action)
@@ -131,7 +138,7 @@ class Monitor(EitherWrapper):
     def get_episode_times(self) -> list[float]:
         return self.episode_times
 
-    def _end_episode(self, info: dict[str, Any]) -> dict[str, Any]:
+    def _end_episode(self, info: Info) -> Info:
         self.needs_reset = True
         self.episode_rewards.append(float(self._return))
         self.episode_lengths.append(self._length)
@@ -144,9 +151,9 @@ class Monitor(EitherWrapper):
 
     def _make_writer(self, filename: PathLike) -> Any:
         header = {"t_start": self.tstart, "env_id": self.spec and self.spec.id}
-        return ResultsWriter(filename, header, self.reset_keywords + self.info_keywords)
+        return ResultsWriter(filename, header, self.reset_keywords + self.info_keywords, ending=self.EXT)
 
-    def _row(self, episode: dict[str, Any]) -> dict[str, Any]:
+    def _row(self, episode: Info) -> Info:
         return episode
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from baselines_bnn.bnn.built import BuiltNetwork
 from baselines_bnn.bnn.energy import alpha_energy, minibatch_energy, squared_errors
@@ -15,8 +16,8 @@ from baselines_bnn.bnn.prior import Prior
 from baselines_bnn.bnn.protocol import CriticSpec
 from baselines_bnn.console.messages import notice
 from baselines_bnn.errors import UsageError
-from baselines_bnn.fields import check
-from baselines_bnn.nn.layers import ACTIVATIONS, INITIALIZERS, Network, Trunk
+from baselines_bnn.fields import Flags, check
+from baselines_bnn.nn.layers import ACTIVATIONS, INITIALIZERS, Network, Trunk, ddpg_names
 
 
 class Critic:
@@ -82,14 +83,14 @@ class Critic:
     def data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         return tf.reduce_mean(squared_errors(passes, targets))
 
-    def loss_of(self, passes: tf.Tensor, targets: tf.Tensor, l2: Any) -> tf.Tensor:
+    def loss_of(self, passes: tf.Tensor, targets: tf.Tensor, l2: float | tf.Tensor) -> tf.Tensor:
         loss = self.data_term(passes, targets)
         if tf.is_tensor(l2) or l2:
             loss += l2 * sum(tf.nn.l2_loss(variable) for variable in self.penalized)
         return loss
 
     def loss_and_gradients(
-        self, obs: tf.Tensor, targets: tf.Tensor, masks: Masks, action: tf.Tensor | None, l2: Any
+        self, obs: tf.Tensor, targets: tf.Tensor, masks: Masks, action: tf.Tensor | None, l2: float | tf.Tensor
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
         def compute(chosen: Masks) -> tuple[tf.Tensor, list[tf.Tensor]]:
             with tf.GradientTape() as tape:
@@ -222,13 +223,14 @@ def build_q_function(
         action_size=action_size,
         action_layer=action_layer,
         rng=rng,
+        name_of=ddpg_names,
         **layers,
     )
     matrices = [v for v in network.trainable.values() if v.shape.rank > 1 and v is not network.output.variables["w"]]
     return _critic(network, matrices, alpha_bnn, rng)
 
 
-def _layers(option: Option, activation: str, layer_norm: bool, initializer: str) -> dict[str, Any]:
+def _layers(option: Option, activation: str, layer_norm: bool, initializer: str) -> Flags:
     check("activation", activation, list(ACTIVATIONS))
     check("initializer", initializer, list(INITIALIZERS))
     layer_norm = layer_norm or getattr(option, "layer_norm_after_dropout", False)
@@ -243,7 +245,7 @@ def _built(
     hidden_sizes: Sequence[int],
     trunk: Trunk | None,
     rng: np.random.Generator | None,
-    layers: dict[str, Any],
+    layers: Flags,
 ) -> Critic:
     if trunk:
         raise UsageError(f"The critic {choice.name} makes its own layers: give it value_network='mlp', not a builder.")
@@ -272,5 +274,5 @@ def _with_prior(critic: Critic, rng: np.random.Generator | None) -> Critic:
     return critic
 
 
-def _float32(values: Any) -> Any:
+def _float32(values: ArrayLike | None) -> tf.Tensor | None:
     return None if values is None else tf.cast(values, tf.float32)

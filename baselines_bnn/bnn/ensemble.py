@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from baselines_bnn.bnn.protocol import CriticSpec
-from baselines_bnn.nn.layers import INITIALIZERS, Dense, require_action_layer
+from baselines_bnn.nn.layers import INITIALIZERS, Dense, ppo_names, require_action_layer
 
 
 class Ensemble:
@@ -20,9 +20,11 @@ class Ensemble:
         for index, width in enumerate(spec.hidden_sizes):
             fan_in += spec.action_size if index == spec.action_layer else 0
             weights = kernels(spec.initializer, fan_in, width, INITIALIZERS[spec.initializer][1])
-            self.hidden.append(Dense(weights, spec.activation, spec.layer_norm))
+            self.hidden.append(Dense(weights, spec.activation, spec.layer_norm, ppo_names(index)))
             fan_in = width
-        self.output = Dense(kernels("small_uniform" if spec.action_size else spec.initializer, fan_in, 1, 1.0))
+        self.output = Dense(
+            kernels("small_uniform" if spec.action_size else spec.initializer, fan_in, 1, 1.0), name="final"
+        )
 
     def passes(self, obs: tf.Tensor, action: tf.Tensor | None) -> tf.Tensor:
         x = obs

@@ -3,7 +3,6 @@
 import numpy as np
 import tensorflow as tf
 
-from baselines_bnn.nn.changes import Variable
 from baselines_bnn.nn.layers import Weights
 
 _FEATURES = 64
@@ -24,7 +23,7 @@ class Prior(Weights):
             "mix": scale * np.sqrt(2 / _FEATURES) * (mix - mix.mean(axis=0)),
         }
         self.variables = {
-            name: Variable(np.float32(value), trainable=False, name=name) for name, value in initial.items()
+            name: tf.Variable(np.float32(value), trainable=False, name=name) for name, value in initial.items()
         }
 
     def __call__(self, obs: tf.Tensor, action: tf.Tensor | None) -> tf.Tensor:

@@ -4,46 +4,63 @@ import io
 import sys
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn
 
 from baselines_bnn.console import messages
-from baselines_bnn.errors import BaselinesError, UsageError
+from baselines_bnn.errors import DIVERGED_STATUS, BaselinesError, DivergenceError, UsageError
 from baselines_bnn.system import runtime
 from baselines_bnn.system.launcher import launcher_rank
 
 _SECONDS_TO_AGREE = 3.0
 
 
+class Ending:
+    """Holds the exit status once a guard's block is left."""
+
+    status = 0
+
+
+def run_command(main: Callable[[], int | None]) -> NoReturn:
+    """Run a `main` that needs no MPI, and exit with its status."""
+    with guard() as ending:
+        ending.status = main() or 0
+    sys.exit(ending.status)
+
+
 def run_script(main: Callable[[], object]) -> NoReturn:
     """Run the `main` of a baselines-style script, quietly and with both guards, and exit."""
-    sys.exit(guard(lambda: guard_ranks(lambda comm: main())))
+    with guard() as ending, guard_ranks(ending):
+        main()
+    sys.exit(ending.status)
 
 
-def guard(command: Callable[[], int | None]) -> int:
-    """The exit status of `command`, for errors that every process meets alike, as in parsing flags."""
+@contextmanager
+def guard() -> Iterator[Ending]:
+    """For errors that every process meets alike, as in parsing flags."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # for α on a Latin-1 console, and names that are not UTF-8
         sys.stdout.reconfigure(errors="backslashreplace")
+    ending = Ending()
     try:
         with runtime.command():
-            return command() or 0
+            yield ending
     except (BaselinesError, OSError, MemoryError, KeyboardInterrupt) as error:
-        if launcher_rank():
-            return 0  # a failing exit here could make mpirun kill rank 0 before it has named the cause
-        messages.write(_describe(error), sys.stderr)
-        return _status(error)
+        if not launcher_rank():  # another rank's failing exit could make mpirun kill rank 0 before it names the cause
+            messages.write(_describe(error), sys.stderr)
+            ending.status = _status(error)
 
 
-def guard_ranks(command: Callable[[Any], object]) -> int:
-    """The exit status of `command(comm)`, which may fail on one rank, on some, or on all."""
+@contextmanager
+def guard_ranks(ending: Ending) -> Iterator[None]:
+    """For work that may fail on one rank, on some, or on all."""
     from baselines_bnn.system import mpi
 
     comm = mpi.world()
     side_channel = comm.Dup()  # the other ranks may be inside a collective operation on `comm`
     try:
-        command(comm)
-        return 0
+        yield
+        return
     except SystemExit as error:  # argparse has had its say; but one rank that leaves alone still ends them all
         message, status = ("", error.code or 0) if isinstance(error.code, int | None) else (str(error.code), 1)
     except BaseException as error:
@@ -59,7 +76,7 @@ def guard_ranks(command: Callable[[Any], object]) -> int:
         with suppress(OSError):  # the terminal may have been closed
             messages.write(message, sys.stderr)
     side_channel.Barrier()
-    return status
+    ending.status = status
 
 
 def _describe(error: BaseException) -> str:
@@ -79,4 +96,6 @@ def _describe(error: BaseException) -> str:
 def _status(error: BaseException) -> int:
     if isinstance(error, KeyboardInterrupt):
         return 130
+    if isinstance(error, DivergenceError):
+        return DIVERGED_STATUS
     return getattr(error, "exit_status", 2 if isinstance(error, UsageError) else 1)

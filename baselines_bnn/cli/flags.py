@@ -3,11 +3,11 @@
 import argparse
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NoReturn, TypeVar, get_origin
 
 from baselines_bnn.errors import UsageError
-from baselines_bnn.fields import Range, declared, kind_of
+from baselines_bnn.fields import Declaration, Flags, Range, declared, kind_of
 from baselines_bnn.system.launcher import launcher_rank
 
 _Settings = TypeVar("_Settings")
@@ -60,19 +60,25 @@ def number(text: str) -> float:
 
 
 def add_flags(parser: argparse.ArgumentParser, title: str, cls: type, names: Sequence[str] | None = None) -> None:
+    add_declared(parser, title, [one for name, one in declared(cls).items() if names is None or name in names])
+
+
+def add_declared(
+    parser: argparse.ArgumentParser, title: str, fields: Sequence[Declaration], in_help: Collection[str] | None = None
+) -> None:
     """Only the flags that are given end up in the namespace. Lists add up when their flag is repeated."""
     group = parser.add_argument_group(title)
-    for name, field in declared(cls).items():
-        if names is not None and name not in names:
-            continue
+    for field in fields:
+        name = field.name
         kind, allowed = kind_of(field), field.metadata["allowed"]
         default = field.metadata.get("shown", field.default)
         shown = "" if default in (None, "") else f" (default: {default})"
-        keywords: dict[str, Any] = {"default": argparse.SUPPRESS, "help": field.metadata["help"] + shown}
+        text = field.metadata["help"] + shown if in_help is None or name in in_help else argparse.SUPPRESS
+        keywords: Flags = {"default": argparse.SUPPRESS, "help": text}
         if kind is bool:
             keywords["action"] = argparse.BooleanOptionalAction
         elif get_origin(kind):
-            metavar = {dict[str, Any]: "KEY=VALUE", list[int]: "N"}.get(kind, "NAME")
+            metavar = {Flags: "KEY=VALUE", list[int]: "N"}.get(kind, "NAME")
             keywords |= {"action": "extend", "nargs": "*" if "empty" in field.metadata else "+", "metavar": metavar}
         else:
             keywords["type"] = {int: whole_number, float: number}.get(kind, str)

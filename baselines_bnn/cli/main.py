@@ -1,7 +1,8 @@
 """baselines-bnn and the run scripts: from a command's name to its module."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 
 from baselines_bnn.cli.failures import guard
@@ -19,10 +20,12 @@ _COMMANDS = {
 
 def main(command: str | None = None, arguments: Sequence[str] | None = None) -> int:
     """Run `command`, or the one that the first argument names. Gives the exit status."""
-    return guard(lambda: _dispatch(command, list(sys.argv[1:] if arguments is None else arguments)))
+    with guard() as ending:
+        ending.status = _choose(command, list(sys.argv[1:] if arguments is None else arguments))() or 0
+    return ending.status
 
 
-def _dispatch(command: str | None, arguments: list[str]) -> int:
+def _choose(command: str | None, arguments: list[str]) -> Callable[[], int | None]:
     prog = None
     if command is None:
         command = arguments.pop(0) if arguments else ""
@@ -31,17 +34,16 @@ def _dispatch(command: str | None, arguments: list[str]) -> int:
 
     commands = {name: f"train {name.upper()}" for name in ALGORITHMS} | _COMMANDS
     if command in ("-h", "--help"):
-        print("usage: baselines-bnn COMMAND [flags]; each command has its own --help\n")
-        print("\n".join(f"  {name:<11}{summary}" for name, summary in commands.items()))
-        return 0
+        lines = (f"  {name:<11}{summary}" for name, summary in commands.items())
+        return partial(
+            print, "usage: baselines-bnn COMMAND [flags]; each command has its own --help\n", *lines, sep="\n"
+        )
     if command == "--version":
-        print(VERSION)
-        return 0
+        return partial(print, VERSION)
     if command not in commands:
         given = f", not {command!r}" if command else ""
         raise UsageError(f"The command must be one of {', '.join(commands)}{given}.")
     if command in ALGORITHMS:
-        return import_module("baselines_bnn.cli.train").main(command, arguments, prog)
-    return import_module(
-        "baselines_bnn.legacy.command" if command == "legacy" else f"baselines_bnn.cli.{command}"
-    ).main(arguments, prog)
+        return partial(import_module("baselines_bnn.cli.train").main, command, arguments, prog)
+    module = "legacy.command" if command == "legacy" else f"cli.{command}"
+    return partial(import_module(f"baselines_bnn.{module}").main, arguments, prog)

@@ -10,7 +10,8 @@ from baselines_bnn.cli import flags
 from baselines_bnn.console.messages import notice
 from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments import grid, preflight, sweep
-from baselines_bnn.fields import COUNT, check
+from baselines_bnn.fields import COUNT, Flags, check
+from baselines_bnn.runs.trust import require_trusted
 from baselines_bnn.storage import literals
 from baselines_bnn.system.launcher import launcher_rank, launcher_size
 from baselines_bnn.training.settings import RunSettings
@@ -40,6 +41,7 @@ def main(arguments: Sequence[str], prog: str | None) -> int:
     parser.add_argument(
         "--shard", type=_shard, default=(0, 1), metavar="I/N", help="only every N-th run, from the I-th"
     )
+    parser.add_argument("--trust", action="store_true", help="run the code that the sweep's file names")
     parser.add_argument("--dry_run", action="store_true", help="check the runs, and list which are finished")
     parsed = parser.parse(arguments)
     check("jobs", parsed.jobs, COUNT)
@@ -56,8 +58,7 @@ def main(arguments: Sequence[str], prog: str | None) -> int:
     name = Path(parsed.sweep or "sweep").stem
     log_dir = parsed.log_dir or Path("logs", name)
     records = parsed.records or log_dir / "records"
-    changed = parsed.set or parsed.ranks or vars(parsed).keys() & set(_FOR_EVERY_RUN)
-    if parsed.sweep in grid.BUILT_IN and not (parsed.records or changed):
+    if not parsed.records and parsed.sweep in grid.BUILT_IN and _is_part_of(parsed.sweep, jobs):
         records = (_CHECKOUT if (_CHECKOUT / "setup.py").exists() else Path()) / "results" / name
     if not parsed.dry_run:
         return sweep.run_sweep(jobs, log_dir, records, parsed.jobs)
@@ -70,7 +71,13 @@ def main(arguments: Sequence[str], prog: str | None) -> int:
     return 0
 
 
-def _grids(parsed: argparse.Namespace, seeds: list[int]) -> list[dict[str, Any]]:
+def _is_part_of(sweep_name: str, jobs: Sequence[grid.Job]) -> bool:
+    """Whether the built-in sweep has all these runs. Only then do their records belong among the published ones."""
+    published = {job.name: job for job in grid.expand(grid.read_grids(grid.BUILT_IN[sweep_name]))}
+    return all(published.get(job.name) == job for job in jobs)
+
+
+def _grids(parsed: argparse.Namespace, seeds: list[int]) -> list[Flags]:
     """The flags make a grid. Beside a file, they replace its keys."""
     if parsed.sweep and parsed.sweep not in grid.BUILT_IN and not Path(parsed.sweep).is_file():
         raise UsageError(f"{parsed.sweep} is neither a file nor one of {', '.join(grid.BUILT_IN)}.")
@@ -85,6 +92,8 @@ def _grids(parsed: argparse.Namespace, seeds: list[int]) -> list[dict[str, Any]]
             settings[name] = [[*getattr(parsed, name), *more] for more in settings.get(name, [[]])]
     grids = grid.read_grids(grid.BUILT_IN.get(parsed.sweep) or Path(parsed.sweep)) if parsed.sweep else [{}]
     grids = [grid.override(one, given | {"settings": settings}) for one in grids]
+    typed = grid.named_code(given | {"settings": settings})
+    require_trusted(parsed.sweep, (flags for one in grids for flags in grid.named_code(one)), typed, parsed.trust)
     for one in grids if "env_kwargs" in parsed else ():  # beneath a --set, and over the file, key by key
         listed, common = one["settings"].get("env_kwargs", {}), literals.keywords("env_kwargs", parsed.env_kwargs)
         varied = [literals.keywords("env_kwargs", each) for each in (listed if isinstance(listed, list) else [listed])]
@@ -109,7 +118,7 @@ def _shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _value(text: str) -> Any:
+def _value(text: str) -> object:
     try:
         return float(text)
     except ValueError:

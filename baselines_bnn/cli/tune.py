@@ -9,8 +9,9 @@ from baselines_bnn.cli import flags
 from baselines_bnn.console.messages import notice
 from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.tuning.plan import Plan
-from baselines_bnn.fields import declared, idle_notices
+from baselines_bnn.fields import checked, declared, idle_notices, switched_off
 from baselines_bnn.runs.algorithms import ALGORITHMS, settings_class
+from baselines_bnn.runs.trust import require_trusted
 from baselines_bnn.system.launcher import launcher_size
 
 
@@ -44,7 +45,8 @@ def main(arguments: Sequence[str], prog: str | None) -> int:
 
     envs = list(dict.fromkeys(resolve_task(env)[0] for env in parsed.envs))
     space = Space(parsed.space or BUILT_IN / f"{cls.algorithm}.toml", cls, given)
-    idle = [(name, needs) for name, needs in plan.unmet() if name in parsed]
-    notice(*idle_notices(idle + space.never_effective(envs[0], plan.ranks)))
+    require_trusted(parsed.space, space.choices(), [checked(cls, given)], plan.trust)
+    idle = space.never_effective(envs[0], plan.ranks)
+    notice(*idle_notices(switched_off(Plan, plan) | idle, [*vars(parsed), *idle]))
     name = re.sub(r"[^\w.-]", "_", "-".join(["tune", cls.algorithm, *envs]))[:150]
     return Search(cls, envs, given, plan, space, parsed.log_dir or Path("logs", name)).run()

@@ -12,9 +12,11 @@ from baselines_bnn import logger
 from baselines_bnn.bench.monitor import Monitor
 from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.common.vec_env import DummyVecEnv
+from baselines_bnn.common.wrappers import ClipActionsWrapper, RewardScaler
 from baselines_bnn.console.messages import notice
-from baselines_bnn.envs.protocols import NewProtocol, OldProtocol
+from baselines_bnn.envs.protocols import EitherWrapper, NewProtocol, OldProtocol
 from baselines_bnn.envs.tasks import make_task
+from baselines_bnn.envs.types import Env
 from baselines_bnn.errors import NotPortedError, UsageError
 from baselines_bnn.system.launcher import launcher_rank
 
@@ -34,7 +36,7 @@ def make_env(
     env_kwargs: dict[str, Any] | None = None,
     logger_dir: str | None = None,
     initializer: Callable[..., object] | None = None,
-) -> Any:
+) -> EitherWrapper:
     if env_type in ("atari", "retro") or gamestate:
         raise NotPortedError("Atari and Retro wrappers are not ported: wrap the game yourself, and pass it to learn.")
     if wrapper_kwargs and not (mpi_rank or subrank):
@@ -44,7 +46,9 @@ def make_env(
     env = make_task(env_id, **env_kwargs or {})
     if flatten_dict_observations and isinstance(env.observation_space, gymnasium.spaces.Dict):
         env = gymnasium.wrappers.FlattenObservation(NewProtocol(env))
-    return _monitored(env, logger_dir, f"{mpi_rank}.{subrank}", None if seed is None else seed + subrank, reward_scale)
+    monitor = _monitored(env, logger_dir, f"{mpi_rank}.{subrank}", None if seed is None else seed + subrank)
+    is_box = isinstance(monitor.action_space, gymnasium.spaces.Box)
+    return _scaled(ClipActionsWrapper(monitor) if is_box else monitor, reward_scale)
 
 
 def make_vec_env(
@@ -73,19 +77,24 @@ def make_vec_env(
     return env
 
 
-def make_mujoco_env(env_id: str, seed: int | None, reward_scale: float = 1.0) -> Any:
+def make_mujoco_env(env_id: str, seed: int | None, reward_scale: float = 1.0) -> EitherWrapper:
     """One monitored environment. It and the global generators get seeds of this rank's own."""
     rank, env = launcher_rank(), make_task(env_id)
     set_global_seeds(seed)
-    return _monitored(
-        env, logger.get_dir(), str(rank), None if seed is None else seed + _RANK_STRIDE * rank, reward_scale
-    )
+    own_seed = None if seed is None else seed + _RANK_STRIDE * rank
+    return _scaled(_monitored(env, logger.get_dir(), str(rank), own_seed), reward_scale)
 
 
-def _monitored(env: Any, folder: str | None, name: str, seed: int | None, reward_scale: float) -> OldProtocol:
-    monitor = Monitor(env, folder and os.path.join(folder, f"{name}.{Monitor.EXT}"), allow_early_resets=True)
+def _monitored(env: Env, folder: str | None, name: str, seed: int | None) -> Monitor:
+    """A monitor in old Gym's protocol. An environment that has that protocol already gets no other wrapper."""
+    old = OldProtocol(env) if isinstance(env, gymnasium.Env) else env
+    monitor = Monitor(old, folder and os.path.join(folder, f"{name}.{Monitor.EXT}"), allow_early_resets=True)
     monitor.seed(seed)
-    return OldProtocol(monitor, reward_scale)
+    return monitor
+
+
+def _scaled(env: EitherWrapper, reward_scale: float) -> EitherWrapper:
+    return env if reward_scale == 1 else RewardScaler(env, reward_scale)
 
 
 def arg_parser() -> argparse.ArgumentParser:

@@ -3,19 +3,19 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
-
-import cloudpickle
-import numpy as np
 
 from baselines_bnn.errors import NotPortedError, UsageError
 from baselines_bnn.fields import COUNT, check, check_arguments, setting
-from baselines_bnn.storage.pickles import unpickled
+from baselines_bnn.storage.archives import State
+from baselines_bnn.storage.pickles import pickled_without_data, unpickled
+from baselines_bnn.storage.user_code import Builder
 
 _BUILDER_ADVICE = "a builder: a function from the input's shape to a Keras model or tf.Module"
 _CONVOLUTIONAL = ("cnn", "cnn_small", "impala_cnn", "conv_only")
 _RECURRENT = ("lstm", "cnn_lstm", "cnn_lnlstm", "impala_cnn_lstm")
-_REGISTERED: dict[str, Callable[..., Any]] = {}
+_REGISTERED: dict[str, Builder] = {}
 
 
 @dataclass(frozen=True)
@@ -34,26 +34,26 @@ class Mlp:
     activation: str
     layer_norm: bool
 
-    def layers(self, input_shape: tuple[int, ...]) -> dict[str, Any]:
+    def layers(self, input_shape: tuple[int, ...]) -> State:
         """Keywords for the critic builders and for Network."""
         return self.describe()
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> State:
         return asdict(self) | {"hidden_sizes": list(self.hidden_sizes)}
 
 
 @dataclass(frozen=True)
 class _Custom:
-    builder: Callable[[tuple[int, ...]], Any]
+    builder: Builder
 
-    def layers(self, input_shape: tuple[int, ...]) -> dict[str, Any]:
+    def layers(self, input_shape: tuple[int, ...]) -> State:
         from baselines_bnn.nn.layers import Trunk
 
         trunk = Trunk(self._build, input_shape)
         return {"hidden_sizes": [], "activation": "relu", "layer_norm": False, "trunk": trunk}
 
-    def describe(self) -> dict[str, Any]:
-        return {"builder": np.frombuffer(cloudpickle.dumps(self.builder), np.uint8)}
+    def describe(self) -> State:
+        return {"builder": pickled_without_data(self.builder)}
 
     def _build(self, input_shape: tuple[int, ...]) -> Any:
         advice = f"network must be {_BUILDER_ADVICE}; TensorFlow 1 code that takes a tensor is not supported"
@@ -67,12 +67,13 @@ class _Custom:
 
 
 NetworkChoice = Mlp | _Custom
+NetworkName = str | Builder | NetworkChoice  # what network= takes
 
 
-def register(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def register(name: str) -> Callable[[Builder], Builder]:
     """Decorator that makes a factory of builders available as network=name."""
 
-    def add(factory: Callable[..., Any]) -> Callable[..., Any]:
+    def add(factory: Builder) -> Builder:
         _REGISTERED[name] = factory
         return factory
 
@@ -81,7 +82,10 @@ def register(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 @register("mlp")
 def mlp(
-    num_layers: int = 2, num_hidden: int | Sequence[int] = 64, activation: Any = "tanh", layer_norm: bool = False
+    num_layers: int = 2,
+    num_hidden: int | Sequence[int] = 64,
+    activation: str | Builder = "tanh",
+    layer_norm: bool = False,
 ) -> Mlp:
     """`num_layers` hidden layers of one width, or one layer for each width in a list.
 
@@ -96,7 +100,7 @@ def mlp(
     return Mlp(tuple(map(int, widths)), name, bool(layer_norm))
 
 
-def get_network_builder(name: Any) -> Callable[..., Any]:
+def get_network_builder(name: str | Builder) -> Builder:
     if callable(name):
         return name
     if name in _REGISTERED:
@@ -108,7 +112,7 @@ def get_network_builder(name: Any) -> Callable[..., Any]:
     raise UsageError(f"Unknown network {name!r}: use {', '.join(map(repr, _REGISTERED))}, or pass {_BUILDER_ADVICE}.")
 
 
-def choose_network(network: Any, **network_kwargs: Any) -> NetworkChoice:
+def choose_network(network: NetworkName, **network_kwargs: object) -> NetworkChoice:
     """What any accepted form of `network=` means: a name, a factory like `mlp`, its result, or a builder."""
     if not isinstance(network, NetworkChoice):
         function = get_network_builder(network)
@@ -120,7 +124,7 @@ def choose_network(network: Any, **network_kwargs: Any) -> NetworkChoice:
                 signature.bind((1,), **network_kwargs)
             except TypeError as error:
                 raise UsageError(f"Neither learn nor the network takes these keywords: {error}.") from None
-            return _Custom(lambda shape: function(shape, **network_kwargs))
+            return _Custom(partial(function, **network_kwargs))
         made = function(**network_kwargs)
         if hasattr(made, "trainable_variables"):  # a builder that has no use for the shape
             return _Custom(lambda shape: function(**network_kwargs))
@@ -135,12 +139,14 @@ def choose_network(network: Any, **network_kwargs: Any) -> NetworkChoice:
     return network
 
 
-def rebuild_network(description: dict[str, Any], trust: bool, network: Any) -> NetworkChoice:
-    """The choice that `describe` saved. A saved builder is code, so it runs only if trusted."""
+def rebuild_network(description: State, trust: bool, network: NetworkName | None) -> NetworkChoice:
+    """The choice that `describe` saved. A builder is saved unless it refers to data, and it runs only if trusted."""
     if "builder" not in description:
         return Mlp(tuple(description["hidden_sizes"]), description["activation"], description["layer_norm"])
     if network is not None:
         return choose_network(network)
+    if description["builder"] is None:
+        raise UsageError("The code of this model's network is not in the file: pass its builder as network=.")
     if not trust:
         raise UsageError(
             "This model's network was made by its author's own code, which loading would run: "

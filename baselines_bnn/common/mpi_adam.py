@@ -1,13 +1,14 @@
 """Adam on one flat vector, with gradients averaged over ranks."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from baselines_bnn.learners.overrides import refuse_replaced
 from baselines_bnn.nn.compiled import Compiled, FlatView, unflatten
 from baselines_bnn.system import mpi
+from baselines_bnn.system.mpi import Comm
 
 
 class MpiAdam:
@@ -19,7 +20,7 @@ class MpiAdam:
         beta2: float = 0.999,
         epsilon: float = 1e-08,
         scale_grad_by_procs: bool = True,
-        comm: Any = None,
+        comm: Comm | None = None,
     ) -> None:
         self.var_list = list(var_list)
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
@@ -45,7 +46,13 @@ class MpiAdam:
         gradient = combine(self.comm, np.asarray(localg, np.float32))
         self._compiled_apply(gradient, np.asarray(stepsize, np.float32), self.beta1, self.beta2, self.epsilon)
 
-    def apply(self, gradient: tf.Tensor, stepsize: Any) -> None:
+    def require_own_update(self) -> None:
+        """The compiled loops call `apply`, and would pass over a script's replacement of `update`."""
+        refuse_replaced(
+            self, ["update"], "its steps run inside a compiled loop, so use max_grad_norm, clip_norm or a callback"
+        )
+
+    def apply(self, gradient: tf.Tensor, stepsize: tf.Tensor | float) -> None:
         """The step itself, for a gradient that is already averaged. The compiled loops trace it."""
         t = tf.cast(self.t.assign_add(1), tf.float64)
         correction = tf.cast(tf.sqrt(1 - self.beta2**t) / (1 - self.beta1**t), tf.float32)

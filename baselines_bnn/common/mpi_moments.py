@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from baselines_bnn.system import mpi
+from baselines_bnn.system.mpi import Comm
 
 
-def mpi_mean(x: Any, axis: int = 0, comm: Any = None, keepdims: bool = False) -> tuple[np.ndarray, float]:
+def mpi_mean(x: Any, axis: int = 0, comm: Comm | None = None, keepdims: bool = False) -> tuple[np.ndarray, float]:
     """The mean along `axis` of all ranks' `x`, and how many entries it covers."""
     x = np.asarray(x, np.float64)
     sums = x.sum(axis=axis, keepdims=keepdims)
@@ -16,7 +17,7 @@ def mpi_mean(x: Any, axis: int = 0, comm: Any = None, keepdims: bool = False) ->
 
 
 def mpi_moments(
-    x: Any, axis: int = 0, comm: Any = None, keepdims: bool = False
+    x: Any, axis: int = 0, comm: Comm | None = None, keepdims: bool = False
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Mean, population deviation and count."""
     mean, count = mpi_mean(x, axis, comm, keepdims=True)

@@ -1,18 +1,19 @@
 """The running observation normaliser, identical on all ranks."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from baselines_bnn.nn.normalizer import MIN_VARIANCE, ExactMeanStd, Normalizer
+from baselines_bnn.nn.normalizer import ExactMeanStd, Normalizer, mean_and_std
+from baselines_bnn.storage.archives import State
 from baselines_bnn.system import mpi
+from baselines_bnn.system.mpi import Comm
 
 
 class RunningMeanStd:
     """Mean and deviation of everything that any rank passed to `update`. It starts at (0, 1); std is at least 0.1."""
 
-    def __init__(self, epsilon: float = 1e-2, shape: tuple[int, ...] = (), comm: Any = None) -> None:
+    def __init__(self, epsilon: float = 1e-2, shape: tuple[int, ...] = (), comm: Comm | None = None) -> None:
         self.shape, self.comm = tuple(shape), comm
         self.set_state({"sum": np.zeros(shape), "sumsq": np.full(shape, epsilon), "count": epsilon})
 
@@ -24,15 +25,13 @@ class RunningMeanStd:
         sums, squares = totals[:-1].reshape(2, *self.shape)
         self.set_state({"sum": self._sum + sums, "sumsq": self._sumsq + squares, "count": self.count + totals[-1]})
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         return {"sum": self._sum, "sumsq": self._sumsq, "count": self.count}
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         self._sum, self._sumsq = np.asarray(state["sum"], np.float64), np.asarray(state["sumsq"], np.float64)
         self.count = float(state["count"])
-        mean = self._sum / self.count
-        self.mean = mean.astype(np.float32)
-        self.std = np.sqrt(np.maximum(self._sumsq / self.count - mean**2, MIN_VARIANCE)).astype(np.float32)
+        self.mean, self.std = mean_and_std(state)
 
 
 def choose_normalizer(normalize_observations: bool, exact: bool) -> Callable[..., Normalizer] | None:

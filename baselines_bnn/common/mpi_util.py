@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from baselines_bnn.errors import UsageError
+from baselines_bnn.system.mpi import Comm
 
 
-def mpi_weighted_mean(comm: Any, local_name2valcount: Mapping[str, tuple[Any, float]]) -> dict[str, float]:
+def mpi_weighted_mean(comm: Comm, local_name2valcount: Mapping[str, tuple[Any, float]]) -> dict[str, float]:
     """On rank 0, each name's mean, weighted by the ranks' counts. On the others, nothing."""
     totals: dict[str, Any] = defaultdict(lambda: np.zeros(2))
     for rank in comm.gather(dict(local_name2valcount)) or ():
@@ -20,7 +21,7 @@ def mpi_weighted_mean(comm: Any, local_name2valcount: Mapping[str, tuple[Any, fl
     return {name: float(total / count) if count else np.nan for name, (total, count) in totals.items()}
 
 
-def dict_gather(comm: Any, d: Mapping[str, Any], op: str = "mean", assert_all_have_data: bool = True) -> Any:
+def dict_gather(comm: Comm, d: Mapping[str, Any], op: str = "mean", assert_all_have_data: bool = True) -> Any:
     """On every rank, each key's mean or sum over the ranks that have it."""
     if op not in ("mean", "sum"):
         raise UsageError(f"op must be 'mean' or 'sum', not {op!r}.")
@@ -38,7 +39,7 @@ def dict_gather(comm: Any, d: Mapping[str, Any], op: str = "mean", assert_all_ha
     return {key: getattr(np, op)(found, axis=0) for key, found in values.items()}
 
 
-def get_local_rank_size(comm: Any) -> tuple[int, int]:
+def get_local_rank_size(comm: Comm) -> tuple[int, int]:
     """This rank's place among those of its host, and their number."""
     hosts = comm.allgather(socket.gethostname())
     return hosts[: comm.rank].count(hosts[comm.rank]), hosts.count(hosts[comm.rank])

@@ -1,10 +1,11 @@
-"""baselines' two wrappers. They keep the protocol of what they wrap."""
+"""baselines' wrappers. They keep the protocol of what they wrap."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from baselines_bnn.envs.protocols import EitherWrapper, cut_short
+from baselines_bnn.envs.types import Env, StepResult
 
 
 class TimeLimit(EitherWrapper):
@@ -26,3 +27,13 @@ class ClipActionsWrapper(EitherWrapper):
     def step(self, action: Any) -> Any:
         space: Any = self.action_space
         return self.env.step(np.clip(np.nan_to_num(action), space.low, space.high))
+
+
+class RewardScaler(EitherWrapper):
+    def __init__(self, env: Env, scale: float) -> None:
+        super().__init__(env)
+        self.scale = scale
+
+    def step(self, action: object) -> StepResult:
+        observation, reward, *rest = self.env.step(action)
+        return observation, cast(float, reward) * self.scale, *rest

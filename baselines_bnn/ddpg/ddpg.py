@@ -1,31 +1,34 @@
 """DDPG's loop, in the order of baselines' file of this name. The losses are in ddpg_learner.py."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.bnn.option import AlphaBNN, CriticName
 from baselines_bnn.common import models
+from baselines_bnn.common.models import NetworkName
 from baselines_bnn.ddpg import noise
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.defaults import Settings
 from baselines_bnn.ddpg.memory import Memory
 from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.ddpg.statistics import epoch_row
-from baselines_bnn.envs.copies import make_runner
-from baselines_bnn.envs.runners import EnvRunner
+from baselines_bnn.envs.runner import Runner
 from baselines_bnn.envs.spaces import ObservationCodec, require_bounded_actions
+from baselines_bnn.envs.types import Env
 from baselines_bnn.errors import UsageError
 from baselines_bnn.fields import COUNT, check
+from baselines_bnn.learners.overrides import refuse_replaced
+from baselines_bnn.nn.numpy_network import Arrays
 from baselines_bnn.storage.files import PathLike
+from baselines_bnn.system.mpi import Comm
 from baselines_bnn.training.evaluation import Evaluator
-from baselines_bnn.training.loop import Limits, Part, Supervisor, Training, start
+from baselines_bnn.training.loop import Callbacks, Limits, StateAccessors, Training, start
 
 __all__ = ["learn"]
 
 _PREVIEW_STRIDE = 3  # the diagnostics and rollout/Q_mean look at every third cycle, for a third of the cost
-_Policy = Callable[[np.ndarray], np.ndarray]
 
 
 class Cycles(NamedTuple):
@@ -40,8 +43,8 @@ class Cycles(NamedTuple):
 
 
 def learn(
-    network: Any,
-    env: Any,
+    network: NetworkName,
+    env: Env,
     seed: int | None = None,
     total_timesteps: float | None = None,
     nb_epochs: int | None = None,
@@ -63,13 +66,13 @@ def learn(
     nb_eval_steps: int = 100,
     batch_size: int = 64,
     tau: float = 0.01,
-    eval_env: Any = None,
+    eval_env: Env | None = None,
     param_noise_adaption_interval: int = 50,
     *,
     # From here on, ours; docs/api.md describes them.
     alpha_bnn: AlphaBNN | None = None,
-    critic: Any = None,
-    value_network: Any = None,
+    critic: CriticName | None = None,
+    value_network: NetworkName | None = None,
     action_layer: int = 0,
     initializer: str = "orthogonal",
     target_q: str = "unmasked",
@@ -82,14 +85,13 @@ def learn(
     bootstrap_time_limits: bool = True,
     param_noise_counter: str = "train_steps",
     memory_limit: int = 1_000_000,
-    callback: Callable[[dict[str, Any], dict[str, Any]], object] | None = None,
+    callback: Callbacks = None,
     load_path: PathLike | None = None,
     eval_episodes: int = 1,
     eval_interval: int | None = None,
     log_info: Sequence[str] | None = None,
-    comm: Any = None,
-    _supervisor: Supervisor | None = None,
-    **network_kwargs: Any,
+    comm: Comm | None = None,
+    **network_kwargs: object,
 ) -> DDPG:
     """Train for `total_timesteps` over all ranks, or else for `nb_epochs` (by default 500), and return the agent.
 
@@ -99,7 +101,7 @@ def learn(
     if total_timesteps is not None and nb_epochs is not None:
         raise UsageError("Give total_timesteps or nb_epochs, not both.")
     comm = start(comm, seed)
-    runner = make_runner(env, bootstrap_time_limits)
+    runner = Runner(env, bootstrap_time_limits)
     cycles = Cycles(
         int(nb_epoch_cycles), int(nb_rollout_steps), int(nb_train_steps),
         int(param_noise_adaption_interval), param_noise_counter, render, int(random_steps), schedule_end,
@@ -109,10 +111,10 @@ def learn(
 
     ob_space, ac_space = runner.observation_space, runner.action_space
     require_bounded_actions(ac_space)
-    ob_size, nb_actions = ObservationCodec(ob_space).size, np.size(ac_space.low)
+    ob_size, nb_actions = ObservationCodec(ob_space).size, ObservationCodec(ac_space).size
     choice = models.choose_network(network, **network_kwargs)
     actor = Actor(nb_actions, network=choice, initializer=initializer)
-    critic = Critic(
+    q = Critic(
         network=value_network or choice,
         initializer=initializer,
         action_layer=action_layer,
@@ -122,7 +124,7 @@ def learn(
     memory = Memory(memory_limit, (nb_actions,), (ob_size,))
     param_noise, action_noise = noise.parse_noise_type(noise_type, nb_actions)
     agent = DDPG(
-        actor, critic, memory, (ob_size,), (nb_actions,), param_noise, action_noise, gamma, tau,
+        actor, q, memory, (ob_size,), (nb_actions,), param_noise, action_noise, gamma, tau,
         normalize_returns, popart, normalize_observations, batch_size,
         critic_l2_reg=critic_l2_reg, actor_lr=actor_lr, critic_lr=critic_lr, clip_norm=clip_norm,
         reward_scale=reward_scale, target_q=target_q, target_pessimism=target_pessimism,
@@ -133,80 +135,72 @@ def learn(
     share = nb_eval_steps / (nb_rollout_steps * runner.copies)
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, share, gamma, render_eval)
     training = Training(
-        agent, env, runner, limits=limits, evaluator=evaluator, window=100,
-        seed=seed, load_path=load_path, comm=comm, supervisor=_supervisor, log_info=log_info,
+        agent, runner, limits=limits, evaluator=evaluator, window=100,
+        seed=seed, load_path=load_path, comm=comm, log_info=log_info,
     )  # fmt: skip
     run_epochs(agent, training, cycles, callback)
     return agent
 
 
-def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Any = None) -> None:
+def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Callbacks = None) -> None:
     """The loop of `learn`, for an agent that is already built."""
+    refuse_replaced(
+        agent,
+        ("train", "update_target_net", "pi"),
+        "its steps run in a compiled loop, so call it in a loop of your own",
+    )
     agent.use_streams(training.streams)
     agent.initialize()
     agent.reset()
-    learner = Part(agent.get_learner_state, agent.set_learner_state)
-    exploration = Part(agent.get_exploration_state, agent.set_exploration_state)
+    learner = StateAccessors(agent.get_learner_state, agent.set_learner_state)
+    exploration = StateAccessors(agent.get_exploration_state, agent.set_exploration_state)
     training.begin({"learner": learner}, {"replay": agent.memory, "exploration": exploration})
-    rollout = _rollout if isinstance(training.runner, EnvRunner) else _rollout_of_copies
     steps_per_cycle = cycles.nb_rollout_steps * training.runner.copies * training.comm.size
 
     while True:
-        if callback:
-            callback(locals() | cycles._asdict() | training.as_locals(), globals())
+        training.call(callback, locals() | cycles._asdict(), globals())
         if training.finished():
             return
         epoch, epoch_previews, epoch_actions = training.iters_so_far, [], []
         agent.lr_factor = training.linear_schedule(cycles.schedule_end)
         for cycle in range(cycles.nb_epoch_cycles):
             at_random = training.timesteps_so_far + cycle * steps_per_cycle < cycles.random_steps
-            if not agent.param_noise:  # otherwise the perturbed actor acts, and that lasts an episode
-                agent.refresh_actor()
-            fresh = rollout(agent, training.runner, cycles, agent.act_at_random if at_random else agent.explore)
-            epoch_actions.append(fresh["actions"])
-            if cycle % _PREVIEW_STRIDE == 0:
-                epoch_previews.append(agent.preview(fresh))
-            agent.store_flat(**fresh)  # store_transition, once a cycle
+            with agent.holding_still():
+                fresh = _rollout(agent, training.runner, cycles, at_random)
+                epoch_actions.append(fresh["actions"])
+                if cycle % _PREVIEW_STRIDE == 0:
+                    epoch_previews.append(agent.preview(fresh))
+                agent.store_transition(*fresh.values())
 
             t = (epoch * cycles.nb_epoch_cycles + cycle + 1) * cycles.nb_rollout_steps
             losses, distances = _train(agent, cycles._replace(nb_train_steps=0) if at_random else cycles, t)
-            agent.redraw_masks()
+            agent.redraw_masks(training.streams.masks)
 
         previews, actions = np.concatenate(epoch_previews, axis=1), np.concatenate(epoch_actions)
         combined_stats = epoch_row(training, agent.get_stats(), previews, actions, losses, distances)  # over ranks
         training.end_iteration(combined_stats, footer="")  # evaluates, if that is due
 
 
-def _rollout(agent: DDPG, runner: Any, cycles: Cycles, explore: _Policy) -> dict[str, np.ndarray]:
-    steps = []
-    for _ in range(cycles.nb_rollout_steps):
-        obs = runner.ob
-        action = explore(obs)
+def _rollout(agent: DDPG, runner: Runner, cycles: Cycles, at_random: bool) -> Arrays:
+    """One cycle's transitions, under the replay buffer's names."""
+
+    def act(obs: np.ndarray) -> np.ndarray:
         if cycles.render:
-            runner.env.render()
-        new_obs, r, terminal, done = runner.step(agent.to_env(action))
-        steps.append((obs, action, r, new_obs, terminal))
-        if done:
-            runner.reset()
-            agent.reset()
-    return _named([np.array(column) for column in zip(*steps, strict=True)])
+            runner.render()
+        return agent.random_actions(obs) if at_random else agent.step(obs, apply_noise=True, compute_Q=False)[0]
 
-
-def _rollout_of_copies(agent: DDPG, runner: Any, cycles: Cycles, explore: _Policy) -> dict[str, np.ndarray]:
-    def act(obs: np.ndarray) -> tuple[np.ndarray, Any]:
-        action = explore(obs)
-        if cycles.render:
-            runner.env.render()
-        return action, agent.to_env(action)
-
-    agent.perturb_actor()  # the copies' episodes do not end together, and they share one perturbed actor
-    s = runner.collect(cycles.nb_rollout_steps * runner.copies, act, agent.reset_action_noise)
-    return _named([column[s.taken] for column in (s.obs, s.actions, s.rewards, s.following, s.terminal)])
-
-
-def _named(columns: list[np.ndarray]) -> dict[str, np.ndarray]:
-    names = ("obs0", "actions", "rewards", "obs1", "terminals1")
-    return {name: column.reshape(len(column), -1) for name, column in zip(names, columns, strict=True)}
+    if runner.copies > 1:  # the copies' episodes do not end together, and they share one perturbed actor
+        agent.perturb_actor()
+    on_ending = agent.reset if runner.copies > 1 else lambda copy: agent.reset()
+    steps = runner.collect(cycles.nb_rollout_steps * runner.copies, act, agent.actions.in_task_units, on_ending)
+    columns = {
+        "obs0": steps.obs,
+        "actions": steps.actions,
+        "rewards": steps.rewards,
+        "obs1": steps.following,
+        "terminals1": steps.terminal,
+    }
+    return {name: column[steps.taken].reshape(steps.taken.sum(), -1) for name, column in columns.items()}
 
 
 def _train(agent: DDPG, cycles: Cycles, env_steps: int) -> tuple[np.ndarray, list[float]]:
@@ -220,5 +214,6 @@ def _train(agent: DDPG, cycles: Cycles, env_steps: int) -> tuple[np.ndarray, lis
     for t_train in range(0, steps, stride):
         if adapting:
             distances.append(agent.adapt_param_noise())  # averages the distance over ranks
-        losses.append(agent.train_steps(min(stride, steps - t_train)))  # averages each step's gradients over ranks
+        # Each of these steps averages its gradients over the ranks, and is followed by update_target_net.
+        losses.append(np.column_stack(agent.train(min(stride, steps - t_train))))
     return np.concatenate(losses), distances

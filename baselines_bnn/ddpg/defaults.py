@@ -1,26 +1,30 @@
 """Keywords for `ddpg.learn`: the paper's, and baselines'."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, ClassVar
 
 from baselines_bnn.bnn.kinds import kind_of_critic
-from baselines_bnn.bnn.option import PASSES, SPREAD, AlphaBNN
+from baselines_bnn.bnn.option import PASSES
 from baselines_bnn.ddpg import noise
 from baselines_bnn.errors import UsageError
-from baselines_bnn.fields import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, WHOLE, Needs, inherited, setting
+from baselines_bnn.fields import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, WHOLE, Flags, Switch, inherited, setting
+from baselines_bnn.storage.user_code import Builder
 from baselines_bnn.training.settings import LEAST_MINIBATCH, RunSettings
+
+if TYPE_CHECKING:
+    from baselines_bnn.envs.types import Space
 
 __all__ = ["mujoco", "paper"]
 
 _EPOCH_STEPS = 2000  # over all ranks, under the tuned preset
-_TRAINING = Needs("--nb_train_steps above 0", lambda s: s.nb_train_steps > 0, reset=False)
-_PARAM_NOISE = Needs("--noise_type adaptive-param_S", lambda s: "adaptive-param" in (s.noise_type or ""))
-_BY_SHARE = Needs("the default --eval_interval", lambda s: s.eval_interval is None)
-_LOWER = Needs("--target_q lower", lambda s: s.target_q == "lower")
-_STANDARDIZED = Needs("--normalize_returns", lambda s: s.normalize_returns)
-_TUNED: dict[str, Any] = {
+_PARAM_NOISE = Switch("--noise_type adaptive-param_S", lambda s: "adaptive-param" in (s.noise_type or ""))
+_BY_SHARE = Switch("the default --eval_interval", lambda s: s.eval_interval is None)
+_LOWER = Switch("--target_q lower", lambda s: s.target_q == "lower" and PASSES.is_on(s))
+_STANDARDIZED = Switch("--normalize_returns", lambda s: s.normalize_returns)
+_TUNED: Flags = {
     "num_hidden": 256, "layer_norm": True, "action_layer": 0, "exact_normalizer": True, "batch_size": 128,
     "actor_lr": 1e-3, "schedule_end": 0.1, "noise_type": "normal_0.1", "random_steps": 5000, "target_noise": 0.2,
     "actor_delay": 2,
@@ -31,11 +35,10 @@ _TUNED: dict[str, Any] = {
 class Settings(RunSettings):
     algorithm: ClassVar[str] = "ddpg"
     module: ClassVar[str] = "baselines_bnn.ddpg.ddpg"
-    agent_class: ClassVar[str] = "baselines_bnn.ddpg.ddpg_learner:DDPG"
     log_key: ClassVar[str] = "total/epochs"
     iteration_name: ClassVar[str] = "epoch"
-    paper_options: ClassVar[dict[str, dict[str, Any]]] = {"": {"keep_prob": 0.99}}
-    tuned: ClassVar[dict[str, dict[str, Any]]] = {
+    paper_options: ClassVar[dict[str, Flags]] = {"": {"keep_prob": 0.99}}
+    tuned: ClassVar[dict[str, Flags]] = {
         # The prior is too small to matter in itself. With one, the actor and the target use the critic's own masks.
         "alpha": _TUNED | {
             "dropout_layers": "last", "mc_samples": 8, "keep_prob_V": 0.8, "mask_refresh": "never", "prior_scale": 0.01,
@@ -54,26 +57,25 @@ class Settings(RunSettings):
     nb_eval_steps: int = setting(10, "evaluation steps per cycle, on average; 0 is none", WHOLE, _BY_SHARE)
     batch_size: int = setting(64, "minibatch size", COUNT)
     memory_limit: int = setting(1_000_000, "transitions in each rank's replay buffer", COUNT)
-    actor_lr: float = setting(1e-4, "the actor's Adam step size", NOT_NEGATIVE, _TRAINING)
-    critic_lr: float = setting(1e-3, "the critic's Adam step size", NOT_NEGATIVE, _TRAINING)
+    actor_lr: float = setting(1e-4, "the actor's learning rate", NOT_NEGATIVE)
+    critic_lr: float = setting(1e-3, "the critic's learning rate", NOT_NEGATIVE)
     tau: float = setting(
-        0.01, "rate at which the target networks follow (the precision τ is --dropout_tau_V)", FRACTION, _TRAINING
+        0.01, "rate at which the target networks follow (the precision τ is --dropout_tau_V)", FRACTION
     )
-    clip_norm: float | None = setting(None, "limit on the norm of each variable's gradient", POSITIVE, _TRAINING)
+    clip_norm: float | None = setting(None, "limit on the norm of each variable's gradient", POSITIVE)
     random_steps: int = setting(0, "act at random, and do not train, for the first N steps over all ranks", WHOLE)
-    target_noise: float = setting(0.0, "σ of a noise on the target's action, cut at 2.5 σ", NOT_NEGATIVE, _TRAINING)
-    actor_delay: int = setting(1, "move the actor and the targets every N-th gradient step", COUNT, _TRAINING)
+    target_noise: float = setting(0.0, "σ of a noise on the target's action, cut at 2.5 σ", NOT_NEGATIVE)
+    actor_delay: int = setting(1, "move the actor and the targets every N-th gradient step", COUNT)
     reward_scale: float = setting(1.0, "factor on the rewards that the critic learns", POSITIVE)
     noise_type: str = setting("adaptive-param_0.2", "none, adaptive-param_S, normal_S or ou_S; join two by a comma")
     param_noise_adaption_interval: int = setting(
-        50, "adapt the parameter noise when the counter is a multiple of this", COUNT, _PARAM_NOISE, _TRAINING
+        50, "adapt the parameter noise when the counter is a multiple of this", COUNT, _PARAM_NOISE
     )
     param_noise_counter: str = setting(
         "train_steps",
         "that counter; the 2017 code used env_steps",
         ("train_steps", "env_steps"),
         _PARAM_NOISE,
-        _TRAINING,
     )
     normalize_observations: bool = setting(True, "standardise observations by running statistics")
     popart: bool = setting(True, "keep the critic's predictions when the scale of returns moves", None, _STANDARDIZED)
@@ -83,7 +85,7 @@ class Settings(RunSettings):
         ("unmasked", "mean", "lower", "min"), PASSES,
     )  # fmt: skip
     target_pessimism: float | None = setting(
-        None, "the lower bound is mean − this · std (default: 0.56)", NOT_NEGATIVE, PASSES, _LOWER, *SPREAD[1:]
+        None, "the lower bound is mean − this · std (default: 0.56)", NOT_NEGATIVE, _LOWER
     )
 
     def __post_init__(self) -> None:
@@ -96,7 +98,7 @@ class Settings(RunSettings):
     def steps_per_iteration(self) -> int:
         return self.nb_epoch_cycles * self.nb_rollout_steps * self.num_env
 
-    def check_task(self, ob_space: Any, ac_space: Any) -> None:
+    def check_task(self, ob_space: "Space", ac_space: "Space") -> None:
         from baselines_bnn.envs.spaces import require_bounded_actions
 
         require_bounded_actions(ac_space)
@@ -105,7 +107,7 @@ class Settings(RunSettings):
         if self.action_layer >= layers:
             raise UsageError(f"action_layer must be below the {layers} hidden layers, not {self.action_layer}.")
 
-    def learn_keywords(self, builder: Callable[..., Any] | None = None) -> dict[str, Any]:
+    def learn_keywords(self, builder: Builder | None = None) -> Flags:
         actor, critic = (self.network(self.layer_norm, widths) for widths in (self.actor_widths, self.critic_widths))
         keywords = {"network": actor, **({} if critic == actor else {"value_network": critic})}
         keywords |= super().learn_keywords(builder)
@@ -118,35 +120,39 @@ class Settings(RunSettings):
             "a cycle's minibatches (batch_size, nb_train_steps)": 4 * row * self.batch_size * self.nb_train_steps,
         }
 
-    def _shared_out(self, ranks: int, given: Collection[str]) -> dict[str, Any]:
+    @classmethod
+    def _shared_out(cls, recipe: SimpleNamespace, ranks: int, given: Collection[str]) -> Flags:
         """The recipes take one gradient step for each step of the task, and the ranks share each minibatch."""
-        tasks = ranks * self.num_env
-        rollout = self.nb_rollout_steps if "nb_rollout_steps" in given else max(self.nb_rollout_steps // tasks, 1)
+        tasks = ranks * recipe.num_env
+        rollout = recipe.nb_rollout_steps if "nb_rollout_steps" in given else max(recipe.nb_rollout_steps // tasks, 1)
         return {
             "nb_rollout_steps": rollout,
             "nb_train_steps": rollout * tasks,
             "nb_epoch_cycles": math.ceil(_EPOCH_STEPS / (rollout * tasks)),
-            "nb_eval_steps": math.ceil(rollout * self.num_env / 10),
-            "batch_size": max(self.batch_size // ranks, LEAST_MINIBATCH),
-            "random_steps": min(self.random_steps, self.num_timesteps // 10),
+            "nb_eval_steps": math.ceil(rollout * recipe.num_env / 10),
+            "batch_size": max(recipe.batch_size // ranks, LEAST_MINIBATCH),
+            "random_steps": min(recipe.random_steps, recipe.num_timesteps // 10),
         }
 
     def _minibatches(self) -> tuple[int, int]:
         return max(self.batch_size, self.nb_rollout_steps * self.num_env), self.nb_train_steps
 
-    def _defaults(self) -> dict[str, Any]:
-        target = {"target_q": "unmasked" if self.critic == "alpha" else "mean", "target_pessimism": 0.56}
-        return super()._defaults() | (target if kind_of_critic(self.critic).has_passes else {})
+    @classmethod
+    def _papers(cls, values: Flags) -> Flags:
+        critic = values["critic"]
+        target = {"target_q": "unmasked" if critic == "alpha" else "mean", "target_pessimism": 0.56}
+        own = {
+            "critic_l2_reg": 0.01 if critic == "l2" else 0.0,
+            **(target if kind_of_critic(critic).has_passes else {}),
+        }
+        return super()._papers(values) | own
 
-    def _paper_l2(self, option: AlphaBNN | None) -> float:
-        return 0.01 if self.critic == "l2" else 0.0
 
-
-def paper(task: str, **changes: Any) -> dict[str, Any]:
+def paper(task: str, **changes: object) -> Flags:
     """What run_ddpg.py runs on `task`. `changes` are that script's flags, such as critic="l2"."""
     return Settings.paper(task, changes)
 
 
-def mujoco() -> dict[str, Any]:
+def mujoco() -> Flags:
     """baselines' settings for MuJoCo tasks, which are `learn`'s own defaults."""
     return {"network": "mlp"}

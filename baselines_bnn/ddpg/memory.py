@@ -3,14 +3,16 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from baselines_bnn.storage.archives import State
 from baselines_bnn.system.capacity import require_memory
 
 
 class RingBuffer:
     """The last `maxlen` items, oldest first."""
 
-    def __init__(self, maxlen: int, shape: tuple[int, ...], dtype: Any = "float32") -> None:
+    def __init__(self, maxlen: int, shape: tuple[int, ...], dtype: str | type = "float32") -> None:
         self.maxlen, self.start, self.length = int(maxlen), 0, 0
         require_memory({"the replay buffer": self.maxlen * float(np.prod(shape)) * np.dtype(dtype).itemsize})
         self.data = np.zeros((self.maxlen, *shape), dtype)
@@ -26,7 +28,7 @@ class RingBuffer:
     def get_batch(self, idxs: np.ndarray) -> np.ndarray:
         return self.data.take((self.start + np.asarray(idxs)) % self.maxlen, axis=0)
 
-    def append(self, v: Any) -> None:
+    def append(self, v: ArrayLike) -> None:
         self.extend(np.asarray(v)[None])
 
     def extend(self, items: np.ndarray) -> None:
@@ -36,7 +38,7 @@ class RingBuffer:
         self.start, self.length = (self.start + overflow) % self.maxlen, self.length + len(items) - overflow
 
 
-def array_min2d(x: Any) -> np.ndarray:
+def array_min2d(x: ArrayLike) -> np.ndarray:
     x = np.asarray(x)
     return x if x.ndim >= 2 else x.reshape(-1, 1)
 
@@ -57,7 +59,15 @@ class Memory:
     def nb_entries(self) -> int:
         return len(self._rows)
 
-    def append(self, obs0: Any, action: Any, reward: Any, obs1: Any, terminal1: Any, training: bool = True) -> None:
+    def append(
+        self,
+        obs0: ArrayLike,
+        action: ArrayLike,
+        reward: ArrayLike,
+        obs1: ArrayLike,
+        terminal1: ArrayLike,
+        training: bool = True,
+    ) -> None:
         if training:
             self.extend(1, obs0, action, reward, obs1, terminal1)
 
@@ -68,13 +78,13 @@ class Memory:
         columns = zip(self._shapes.items(), np.split(rows, self._ends[:-1], axis=1), strict=True)
         return {name: array_min2d(values.reshape(batch_size, *shape)) for (name, shape), values in columns}
 
-    def extend(self, count: int, *columns: Any) -> None:
+    def extend(self, count: int, *columns: ArrayLike) -> None:
         self._rows.extend(np.concatenate([np.reshape(column, (count, -1)) for column in columns], axis=1))
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         return {"rows": self._rows.data[: self.nb_entries], "start": self._rows.start}
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         self._rows.start = self._rows.length = 0
         for rows in (state["rows"][state["start"] :], state["rows"][: state["start"]]):
             self._rows.extend(rows)

@@ -6,10 +6,13 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
+from baselines_bnn.bnn.critic import Critic as QFunction
 from baselines_bnn.bnn.critic import build_q_function
-from baselines_bnn.bnn.option import AlphaBNN, one_option
+from baselines_bnn.bnn.option import AlphaBNN, CriticName, one_option
 from baselines_bnn.common import models
-from baselines_bnn.nn.layers import Network
+from baselines_bnn.common.models import NetworkName
+from baselines_bnn.fields import Flags
+from baselines_bnn.nn.layers import Network, ddpg_names
 from baselines_bnn.system.runtime import placed
 
 
@@ -17,7 +20,7 @@ class Model:
     network: Network | None = None
 
     def __init__(
-        self, name: str, network: Any = "mlp", *, initializer: str = "orthogonal", **network_kwargs: Any
+        self, name: str, network: NetworkName = "mlp", *, initializer: str = "orthogonal", **network_kwargs: Any
     ) -> None:
         if isinstance(network, bool):  # until mid-2018 this place was layer_norm's
             network, network_kwargs = "mlp", {"layer_norm": network}
@@ -47,8 +50,7 @@ class Model:
     def perturbable(self) -> dict[str, tf.Variable]:
         """All but the layer norms', ours or Keras's."""
         trainable = self.network.trainable if self.network else {}
-        norms = ("gain", "shift", "gamma", "beta")
-        return {name: v for name, v in trainable.items() if not v.name.rpartition("/")[2].startswith(norms)}
+        return {name: v for name, v in trainable.items() if not v.name.rpartition("/")[2].startswith(("gamma", "beta"))}
 
     def unbuilt_copy(self) -> Self:
         twin = copy.copy(self)
@@ -59,7 +61,9 @@ class Model:
 class Actor(Model):
     """Normalised observations to actions in [−1, 1]."""
 
-    def __init__(self, nb_actions: int, name: str = "actor", network: Any = "mlp", **network_kwargs: Any) -> None:
+    def __init__(
+        self, nb_actions: int, name: str = "actor", network: NetworkName = "mlp", **network_kwargs: Any
+    ) -> None:
         super().__init__(name, network, **network_kwargs)
         self.nb_actions = nb_actions
 
@@ -69,7 +73,11 @@ class Actor(Model):
     @placed()
     def build(self, shape: tuple[int, ...]) -> Network:
         if self.network is None:
-            initializers: dict[str, Any] = {"initializer": self._initializer, "output_initializer": "small_uniform"}
+            initializers: Flags = {
+                "name_of": ddpg_names,
+                "initializer": self._initializer,
+                "output_initializer": "small_uniform",
+            }
             self.network = Network(int(np.prod(shape)), self.nb_actions, **initializers, **self.choice.layers(shape))
         return self.network
 
@@ -80,10 +88,10 @@ class Critic(Model):
     def __init__(
         self,
         name: str = "critic",
-        network: Any = "mlp",
+        network: NetworkName = "mlp",
         *,
         alpha_bnn: AlphaBNN | None = None,
-        critic: Any = None,
+        critic: CriticName | None = None,
         action_layer: int = 0,
         **network_kwargs: Any,
     ) -> None:
@@ -91,7 +99,7 @@ class Critic(Model):
         self.alpha_bnn, self.action_layer = alpha_bnn, int(action_layer)
         self.built_from = None if critic is None else one_option(alpha_bnn, critic)
 
-    def __call__(self, obs: tf.Tensor, action: tf.Tensor, reuse: bool = False) -> Any:
+    def __call__(self, obs: tf.Tensor, action: tf.Tensor, reuse: bool = False) -> tf.Tensor:
         """[B, 1], without dropout."""
         return self.build(tuple(obs.shape[1:]), action.shape[-1]).network(_rows(obs), _rows(action))
 
@@ -100,7 +108,7 @@ class Critic(Model):
         return list(self.network.output.variables.values()) if isinstance(self.network, Network) else []
 
     @placed()
-    def build(self, shape: tuple[int, ...], action_size: int) -> Any:
+    def build(self, shape: tuple[int, ...], action_size: int) -> QFunction:
         if self.network is None:
             size = int(np.prod(shape))
             layers = self.choice.layers(shape if self.action_layer else (size + action_size,))

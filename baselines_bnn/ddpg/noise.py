@@ -1,12 +1,14 @@
 """Exploration noise, in parameters (Plappert et al., 2018) or in actions."""
 
 import math
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from baselines_bnn.errors import UsageError
+from baselines_bnn.storage.archives import State
 
 
 @dataclass
@@ -43,7 +45,7 @@ class ActionNoise:
 
 
 class NormalActionNoise(ActionNoise):
-    def __init__(self, mu: np.ndarray, sigma: Any) -> None:
+    def __init__(self, mu: np.ndarray, sigma: np.ndarray | float) -> None:
         self.mu, self.sigma = mu, sigma
 
     def __call__(self) -> np.ndarray:
@@ -54,7 +56,12 @@ class OrnsteinUhlenbeckActionNoise(ActionNoise):
     x_prev: np.ndarray
 
     def __init__(
-        self, mu: np.ndarray, sigma: Any, theta: float = 0.15, dt: float = 1e-2, x0: np.ndarray | None = None
+        self,
+        mu: np.ndarray,
+        sigma: np.ndarray | float,
+        theta: float = 0.15,
+        dt: float = 1e-2,
+        x0: np.ndarray | None = None,
     ) -> None:
         self.mu, self.sigma, self.theta, self.dt, self.x0 = mu, sigma, theta, dt, x0
         self.reset()
@@ -66,6 +73,37 @@ class OrnsteinUhlenbeckActionNoise(ActionNoise):
 
     def reset(self) -> None:
         self.x_prev = np.zeros(np.shape(self.mu)) if self.x0 is None else self.x0
+
+
+class NoiseByCopy:
+    """One process of action noise for each copy of a task. They draw from one generator in turn."""
+
+    def __init__(self) -> None:
+        self._others: list[ActionNoise] = []
+
+    def processes(self, first: ActionNoise | None, copies: int = 0) -> list[ActionNoise]:
+        """The agent's own process, followed by its copies, of which there are made as many as needed."""
+        while first and len(self._others) + 1 < copies:
+            self._others.append(copy(first))
+            self._others[-1].reset()
+        return [first, *self._others] if first else []
+
+    def draw(self, first: ActionNoise, copies: int) -> np.ndarray:
+        others = self.processes(first, copies)[1:copies]
+        drawn = first()
+        if not others or np.ndim(drawn) == 2:  # a script may make one noise with a row for each copy
+            return drawn
+        return np.reshape([drawn, *(noise() for noise in others)], (copies, -1))
+
+    def get_state(self, first: ActionNoise | None) -> State:
+        own, *others = [getattr(noise, "x_prev", None) for noise in self.processes(first)] or [None]
+        return {"ou_noise": own, "more_ou_noises": others}
+
+    def set_state(self, first: ActionNoise | None, state: State) -> None:
+        positions = [state["ou_noise"], *state.get("more_ou_noises", ())]
+        for noise, position in zip(self.processes(first, len(positions)), positions, strict=False):
+            if position is not None:
+                vars(noise)["x_prev"] = position
 
 
 def parse_noise_type(

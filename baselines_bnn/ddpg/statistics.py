@@ -1,33 +1,11 @@
 """What DDPG logs."""
 
-from typing import Any
-
 import numpy as np
 
 from baselines_bnn.common.mpi_moments import mpi_moments
-from baselines_bnn.ddpg.exploration import ExploringAgent
 from baselines_bnn.system import mpi
-from baselines_bnn.training.evaluation import mean_or_nan
+from baselines_bnn.training.evaluation import Row, mean_or_nan
 from baselines_bnn.training.loop import Training
-
-
-def reference_stats(agent: ExploringAgent, sample: dict[str, np.ndarray], normalize_returns: bool) -> dict[str, float]:
-    """The normalisers, and the networks on one minibatch."""
-    x, value = sample["obs0"], agent.value_function
-    agent.refresh_actor()
-    outputs = {
-        "Q": value.passes(agent.normalize(x), sample["actions"]).mean(axis=0),
-        "actor_Q": value.passes(agent.normalize(x), agent.noise_free(x)).mean(axis=0),
-        "action": agent.noise_free(x),
-        **({"perturbed_action": np.tanh(agent.perturbed_actor(x))} if agent.perturbed_actor else {}),
-    }
-    stats = {f"reference_{name}_{f.__name__}": f(values) for name, values in outputs.items() for f in (np.mean, np.std)}
-    if agent.ob_rms:
-        stats |= {"obs_rms_mean": agent.ob_rms.mean.mean(), "obs_rms_std": agent.ob_rms.std.mean()}
-    if normalize_returns:
-        stats |= dict(zip(("ret_rms_mean", "ret_rms_std"), value.scale.moments(), strict=True))
-    noise = agent.param_noise.get_stats() if agent.param_noise else {}
-    return {name: float(value) for name, value in stats.items()} | noise
 
 
 def epoch_row(
@@ -37,10 +15,11 @@ def epoch_row(
     actions: np.ndarray,
     losses: np.ndarray,
     distances: list[float],
-) -> dict[str, Any]:
+) -> Row:
     """Count the epoch, and combine the ranks' figures. previews: as `DDPG.preview` gives them. losses: [steps, 2]."""
     comm = training.comm
-    lengths, returns = training.count(len(actions), training.runner.take_finished())
+    by_rank = training.gather_episodes(training.runner.take_finished())
+    lengths, returns = training.count(len(actions), [episode for episodes in by_rank for episode in episodes])
     own = stats | {"rollout/Q_mean": float(previews[-1].mean())}
     actions_mean, actions_std, _ = mpi_moments(actions.ravel(), comm=comm)
     row = {

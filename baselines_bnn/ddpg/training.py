@@ -1,12 +1,13 @@
 """DDPG as baselines had it until mid-2018, where the caller builds the networks, the memory and the noise."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from baselines_bnn.ddpg.ddpg import Cycles, run_epochs
 from baselines_bnn.ddpg.ddpg_learner import DDPG
-from baselines_bnn.envs.copies import make_runner
-from baselines_bnn.fields import COUNT, check
+from baselines_bnn.ddpg.memory import Memory
+from baselines_bnn.ddpg.models import Actor, Critic
+from baselines_bnn.ddpg.noise import ActionNoise, AdaptiveParamNoiseSpec
+from baselines_bnn.envs.runner import Runner
+from baselines_bnn.envs.types import Env
+from baselines_bnn.fields import COUNT, Flags, check
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Limits, Training, start
 
@@ -17,21 +18,21 @@ _OF_THE_AGENT = (
 
 
 def train(
-    env: Any,
+    env: Env,
     nb_epochs: int,
     nb_epoch_cycles: int,
     render_eval: bool,
     reward_scale: float,
     render: bool,
-    param_noise: Any,
-    actor: Any,
-    critic: Any,
+    param_noise: AdaptiveParamNoiseSpec | None,
+    actor: Actor,
+    critic: Critic,
     normalize_returns: bool,
     normalize_observations: bool,
     critic_l2_reg: float,
     actor_lr: float,
     critic_lr: float,
-    action_noise: Any,
+    action_noise: ActionNoise | None,
     popart: bool,
     gamma: float,
     clip_norm: float | None,
@@ -39,9 +40,9 @@ def train(
     nb_rollout_steps: int,
     nb_eval_steps: int,
     batch_size: int,
-    memory: Any,
+    memory: Memory,
     tau: float = 0.01,
-    eval_env: Any = None,
+    eval_env: Env | None = None,
     param_noise_adaption_interval: int = 50,
     *,
     bootstrap_time_limits: bool = True,
@@ -55,7 +56,7 @@ def train(
     return train_as(DDPG, arguments, evaluator)
 
 
-def train_as(cls: type[DDPG], given: Mapping[str, Any], evaluator: Evaluator) -> DDPG:
+def train_as(cls: type[DDPG], given: Flags, evaluator: Evaluator) -> DDPG:
     """given: the arguments of `train`."""
     check("nb_epochs", given["nb_epochs"], COUNT)
     comm, env = start(None, None), given["env"]
@@ -65,8 +66,8 @@ def train_as(cls: type[DDPG], given: Mapping[str, Any], evaluator: Evaluator) ->
         comm=comm, **{name: given[name] for name in _OF_THE_AGENT},
     )  # fmt: skip
     training = Training(
-        agent, env, make_runner(env, given["bootstrap_time_limits"]), limits=Limits(iters=given["nb_epochs"]),
-        evaluator=evaluator, window=100, seed=None, load_path=None, comm=comm, supervisor=None,
+        agent, Runner(env, given["bootstrap_time_limits"]), limits=Limits(iters=given["nb_epochs"]),
+        evaluator=evaluator, window=100, seed=None, load_path=None, comm=comm,
     )  # fmt: skip
     cycles = {name: given.get(name) for name in Cycles._fields} | Cycles._field_defaults
     cycles["param_noise_counter"] = "env_steps"

@@ -1,158 +1,149 @@
-"""Stepping several copies of a task, with one call of the actor for all of them."""
+"""The edge at which environments are adapted: one task, several, or a vector, each as copies that a runner steps."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
-from baselines_bnn.envs.runners import LARGEST, EnvRunner, Finished, not_finite
-from baselines_bnn.envs.spaces import ObservationCodec
-from baselines_bnn.envs.vector import GymnasiumVecEnv, TaskCopies, as_vec_env
-from baselines_bnn.envs.wrapping import Wrapping
+from baselines_bnn.envs.layers import Workers, chains
+from baselines_bnn.envs.protocols import five_values, last_observation
+from baselines_bnn.envs.task_rewards import TaskRewards
+from baselines_bnn.envs.types import Env, Info, Space, StepResult
+from baselines_bnn.envs.wrapping import Wrapping, mujoco_resets, unstable_simulation
 
-
-class Steps(NamedTuple):
-    """The leading axes are [steps, copies]."""
-
-    obs: np.ndarray
-    actions: np.ndarray
-    following: np.ndarray  # at an ending, the episode's true last observation
-    rewards: np.ndarray
-    terminal: np.ndarray  # nothing follows
-    ended: np.ndarray
-    taken: np.ndarray  # False where a copy stood still, or only restarted
+RESTARTED: Info = {}  # the info of a step that a copy spent on its reset; it is told by its identity
 
 
-class ManyRunner:
-    """It resets the copies itself."""
+class TaskCopies:
+    """Separate environments that are stepped in turn. Each has an episode that a checkpoint can replay."""
 
-    env: Any
-    ob: np.ndarray  # [copies, n]
-    wrappings: list[Wrapping]
-    replayed = True
+    def __init__(self, envs: Sequence[Env]) -> None:
+        self.envs, self.num_envs = list(envs), len(envs)
+        self.observation_space, self.action_space = envs[0].observation_space, envs[0].action_space
+        self.wrappings = [Wrapping(env) for env in envs]
+        self._rewards = [TaskRewards(env) for env in envs]
+        self.monitors_are_right = self._rewards[0].monitors_are_right
+
+    @property
+    def old_protocol(self) -> bool:
+        return self.wrappings[0].old_protocol
+
+    def reset(self, seed: int | None = None) -> list[object]:
+        return [one.restart(None if seed is None else seed + copy) for copy, one in enumerate(self.wrappings)]
+
+    def step(self, actions: np.ndarray) -> StepResult:
+        """For each of the first copies, as many as there are actions: Gymnasium's five values and the task's reward."""
+        return tuple(map(self.step_copy, range(len(actions)), actions))
+
+    def step_copy(self, copy: int, action: object) -> StepResult:
+        result, rewards = five_values(self.envs[copy].step(action)), self._rewards[copy]
+        self.wrappings[copy].require_stable()
+        return *result, rewards.after_step([result])[0] if rewards.rescaled else result[1]
+
+    def next_episode(self, copy: int, last_info: Info) -> object:
+        return self.wrappings[copy].restart(None, last_info)
+
+
+class Vector:
+    """A VecEnv, or one of Gymnasium's vectors in any autoreset mode. Its copies step together and reset themselves."""
 
     def __init__(self, env: Any) -> None:
-        self.env, self.copies = env, env.num_envs
-        self.observation_space, self.action_space = env.observation_space, env.action_space
-        self._finished: list[Finished] = []
+        self.env, self.num_envs = env, env.num_envs
+        self.observation_space, self.action_space = spaces_of(env)
+        self._workers, self._rewards = Workers.of(env), TaskRewards(env)
+        self._simulates = bool(self._workers and self._workers.have("data"))
+        self.wrappings = [Wrapping(env, copy) for copy in range(env.num_envs if self._workers else len(chains(env)))]
+        self.monitors_are_right = self._rewards.monitors_are_right
+        self._mode = None
+        if hasattr(env, "single_observation_space"):
+            # The attribute comes first: `metadata` can be a dict of the task's class, which all its vectors write to.
+            mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+            self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
 
-    def collect(
-        self,
-        count: int,
-        act: Callable[[np.ndarray], tuple[np.ndarray, Any]],
-        after_step: Callable[[np.ndarray], object] | None = None,
-    ) -> Steps:
-        """Exactly `count` steps over all copies. `act` gives flat actions and the task's; `after_step` gets `ended`."""
-        rows = []
-        while count:
-            ob = self.ob
-            action, for_env = act(ob)
-            following, rewards, terminal, ended, taken = self._step(for_env, count)
-            rows.append((ob, action, following, rewards, terminal, ended, taken))
-            count -= sum(taken)
-            if after_step:
-                after_step(ended)
-        return Steps(*map(np.array, zip(*rows, strict=True)))
+    @property
+    def old_protocol(self) -> bool:
+        return not self._mode and getattr(self.env, "old_protocol", True)
 
-    def take_finished(self) -> list[Finished]:
-        finished, self._finished = self._finished, []
-        return finished
-
-    def _step(self, actions: Any, most: int) -> tuple[Any, ...]:
-        raise NotImplementedError
-
-
-class CopiesRunner(ManyRunner):
-    """Copies that we made. If the steps do not divide among them, the first copies take one more."""
-
-    def __init__(self, env: TaskCopies, bootstrap_time_limits: bool) -> None:
-        super().__init__(env)
-        self._runners = [EnvRunner(one, bootstrap_time_limits) for one in env.envs]
-        self.wrappings = [runner.wrapping for runner in self._runners]
-
-    def reset(self, seed: int | None = None) -> None:
-        for index, runner in enumerate(self._runners):
-            runner.reset(None if seed is None else seed + index)
-        self._look()
-
-    def _step(self, actions: Any, most: int) -> tuple[Any, ...]:
-        results = []
-        for runner, action in zip(self._runners[:most], actions, strict=False):
-            results.append((*runner.step(action), True))
-            if results[-1][3]:
-                self._finished += runner.take_finished()
-                runner.reset()
-        results += [(runner.ob, 0.0, False, False, False) for runner in self._runners[most:]]
-        self._look()
-        return tuple(zip(*results, strict=True))
-
-    def _look(self) -> None:
-        self.ob = np.array([runner.ob for runner in self._runners])
-
-    def get_state(self) -> dict[str, Any]:
-        return {"copies": [runner.get_state() for runner in self._runners]}
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        for runner, own in zip(self._runners, state["copies"], strict=True):
-            runner.set_state(own)
-        self.replayed = all(runner.replayed for runner in self._runners)
-        self._look()
-
-
-class VecRunner(ManyRunner):
-    """A user's vector environment. All its copies step together, so steps beyond the count are left out."""
-
-    def __init__(self, env: Any, bootstrap_time_limits: bool) -> None:
-        super().__init__(env)
-        self.wrappings = [Wrapping(env)]
-        self._codec, self._bootstrap = ObservationCodec(env.observation_space), bootstrap_time_limits
-        self._seed, self._steps = 0, 0
-
-    def reset(self, seed: int | None = None) -> None:
-        if seed is not None and hasattr(self.env, "seed"):
+    def reset(self, seed: int | None = None) -> list[object]:
+        if not self._mode and seed is not None and hasattr(self.env, "seed"):
             self.env.seed(seed)
-            self._seed = seed
-        self.ob = self._codec.flatten(self.env.reset())
-        self._lengths, self._returns = np.zeros(self.copies, int), np.zeros(self.copies)
+        self._obs = self.env.reset(seed=seed)[0] if self._mode else self.env.reset()
+        self._restarting = np.zeros(self.num_envs, bool)
+        return [row_of(self._obs, copy) for copy in range(self.num_envs)]
 
-    def _step(self, actions: Any, most: int) -> tuple[Any, ...]:
-        obs, rewards, dones, infos = self.env.step(actions)
-        self.ob, rewards, ended = self._codec.flatten(obs), np.array(rewards), np.array(dones, bool)
-        following, terminal, taken = self.ob.copy(), ended.copy(), np.ones(self.copies, bool)
-        if isinstance(self.env, GymnasiumVecEnv):
-            taken = np.array(["restarted" not in info or ending for info, ending in zip(infos, ended, strict=True)])
-        self._steps += self.copies
-        self._lengths += taken
-        self._returns += rewards * taken
-        for copy in np.flatnonzero(ended):
-            info = infos[copy] or {}
-            if "terminal_observation" in info:
-                following[copy] = self._codec.flatten_one(info["terminal_observation"])
-                terminal[copy] = not (self._bootstrap and info.get("TimeLimit.truncated"))
-            self._finished.append(Finished.now(self._lengths[copy], self._returns[copy], info))
-            self._lengths[copy] = self._returns[copy] = 0
-        for what, values in (("an observation", (self.ob, following)), ("a reward", rewards)):
-            if not np.all(np.abs(values) < LARGEST):
-                raise not_finite(what, values, "in one of its copies", actions)
-        return following, rewards, terminal, ended, taken & (taken.cumsum() <= most)
+    def step(self, actions: np.ndarray) -> StepResult:
+        """As `TaskCopies.step`, for all copies. At an ending, the observation is the last one of the episode."""
+        self._rewards.before_step()
+        results = self._gymnasium_step(actions) if self._mode else self._baselines_step(actions)
+        rewards = self._rewards.after_step(results) if self._rewards.rescaled else [result[1] for result in results]
+        return tuple((*result, reward) for result, reward in zip(results, rewards, strict=True))
 
-    def get_state(self) -> dict[str, Any]:
-        return {"steps": self._steps, **self.wrappings[0].get_state()}
+    def next_episode(self, copy: int, last_info: Info) -> object:
+        return row_of(self._obs, copy)
 
-    def set_state(self, state: dict[str, Any]) -> None:
-        """Its episodes cannot be replayed, so new ones start, from seeds that were not used before."""
-        self.replayed, self._steps = not state["steps"], state["steps"]
-        self.wrappings[0].set_state(state)
-        self.reset(self._seed + self._steps)
+    def _baselines_step(self, actions: np.ndarray) -> list[StepResult]:
+        self._obs, rewards, dones, infos = self.env.step(actions)
+        results = []
+        for copy, (reward, done, info) in enumerate(zip(rewards, dones, infos, strict=True)):
+            if done and (last := last_observation(info)) is not None:
+                results.append(five_values((last, reward, done, info)))
+            else:  # without the last observation, there is nothing to bootstrap from
+                results.append((row_of(self._obs, copy), reward, done, False, info or {}))
+        return results
+
+    def _gymnasium_step(self, actions: np.ndarray) -> list[StepResult]:
+        self._obs, rewards, terminated, truncated, infos = self.env.step(actions)
+        dones, results = np.logical_or(terminated, truncated), []
+        self._require_stable(dones.any())
+        for copy, done in enumerate(dones):
+            ob, info = row_of(self._obs, copy), RESTARTED if self._restarting[copy] else {}
+            if done:
+                ob, info = deepcopy(ob), infos[copy] if isinstance(infos, list) else _info_of(infos, copy)
+            if done and self._mode is AutoresetMode.SAME_STEP:  # a wrapper of the vector adds its totals on top
+                totals = {"episode": info["episode"]} if "episode" in info else {}
+                ob, info = info["final_obs"], totals | info.get("final_info", {})
+            results.append((ob, rewards[copy], terminated[copy], truncated[copy], info))
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self._restarting = dones
+        elif self._mode is AutoresetMode.DISABLED and dones.any():
+            self._obs = self.env.reset(options={"reset_mask": dones.copy()})[0]
+        return results
+
+    def _require_stable(self, at_an_ending: bool) -> None:
+        """MuJoCo's counts last until the next reset, so the workers are asked only when an episode has ended."""
+        for wrapping in self.wrappings:
+            wrapping.require_stable()
+        if at_an_ending and self._workers and self._simulates:
+            counts = (mujoco_resets(data) for data in self._workers.get("data"))
+            if any(np.any(count) for count in counts if count is not None):
+                raise unstable_simulation()
 
 
-Runner = EnvRunner | CopiesRunner | VecRunner
-
-
-def make_runner(env: Any, bootstrap_time_limits: bool) -> Runner:
-    env = as_vec_env(env)
+def adapt(env: Env) -> TaskCopies | Vector:
     if isinstance(env, TaskCopies):
-        return CopiesRunner(env, bootstrap_time_limits)
-    if isinstance(env, GymnasiumVecEnv) or getattr(env, "num_envs", 1) > 1:
-        return VecRunner(env, bootstrap_time_limits)
-    return EnvRunner(env, bootstrap_time_limits)
+        return env
+    return Vector(env) if hasattr(env, "num_envs") else TaskCopies([env])
+
+
+def spaces_of(env: Env) -> tuple[Space, Space]:
+    """The observation and action space of one copy."""
+    prefix = "single_" if hasattr(env, "single_observation_space") else ""
+    return getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space")
+
+
+def row_of(batch: Any, row: int) -> object:
+    if isinstance(batch, dict):
+        return {key: row_of(part, row) for key, part in batch.items()}
+    return tuple(row_of(part, row) for part in batch) if isinstance(batch, tuple) else batch[row]
+
+
+def _info_of(batched: Info, copy: int) -> Info:
+    """In a vector's info each entry has a row per copy, and the entry _KEY says which copies gave one."""
+    return {
+        key: _info_of(values, copy) if isinstance(values, dict) else values[copy]
+        for key, values in batched.items()
+        if not (str(key).startswith("_") and key[1:] in batched)
+        and (f"_{key}" not in batched or batched[f"_{key}"][copy])
+    }

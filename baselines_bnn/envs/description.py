@@ -1,25 +1,27 @@
 """The task that an agent was trained on, in a form that is saved with it and can make the task again."""
 
 import ast
-from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard, cast
 
-import cloudpickle
 import gymnasium
 import numpy as np
 from gymnasium import wrappers
 
 from baselines_bnn.console.messages import notice
+from baselines_bnn.envs.layers import chains
 from baselines_bnn.envs.names import OBJECT, task_label, task_name
 from baselines_bnn.envs.protocols import EitherWrapper
 from baselines_bnn.envs.tasks import make_with
-from baselines_bnn.envs.wrapping import Wrapping, chains
+from baselines_bnn.envs.types import Env
+from baselines_bnn.envs.wrapping import Wrapping
 from baselines_bnn.errors import BaselinesError, UsageError
+from baselines_bnn.fields import Flags
 from baselines_bnn.storage import literals
+from baselines_bnn.storage.archives import State
 from baselines_bnn.storage.pickles import unpickled
-from baselines_bnn.storage.user_code import import_callable
+from baselines_bnn.storage.user_code import Builder, import_callable
 
 _NEUTRAL = (
     EitherWrapper,
@@ -33,22 +35,24 @@ _NEUTRAL = (
 @dataclass(frozen=True)
 class Task:
     id: str | None = None
-    kwargs: dict[str, Any] = field(default_factory=dict)
+    kwargs: Flags = field(default_factory=dict)
     wrappers: tuple[str, ...] = ()
-    factory: Callable[..., Any] | None = None  # in the place of the registered task
-    code: np.ndarray | None = None  # the factory, pickled
+    factory: Builder | None = None  # in the place of the registered task
+    code: np.ndarray | None = None  # the factory, pickled, if the user gave it to `save`
     lost: str | None = None  # why it cannot be made again
+    source: str | None = None  # the factory's import name
 
     @property
     def label(self) -> str:
         return task_label(self.id or "an unregistered task", self.kwargs, self.wrappers)
 
-    def make(self, render_mode: str | None = None) -> Any:
+    def make(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
         """This runs `foreign_code`."""
-        if not self.factory and self.code is None and (self.lost or not self.id):
+        if not (self.factory or self.source) and self.code is None and (self.lost or not self.id):
             cause = self.lost or "it is not a registered task"
             raise UsageError(f"The task cannot be made again, because {cause}: name one with --env, or pass one.")
         factory = self.factory or (None if self.code is None else unpickled(self.code))
+        factory = factory or (import_callable(self.source, "task's factory") if self.source else None)
         try:
             drawing = {"render_mode": render_mode} if render_mode else {}
             env = factory(**deepcopy(self.kwargs)) if factory else make_with(str(self.id), self.kwargs | drawing)
@@ -62,50 +66,49 @@ class Task:
             env.unwrapped.render_mode = render_mode
         for wrapper in self.wrappers:
             env = wrap(env, wrapper)
-        return env
+        return cast(gymnasium.Env[Any, Any], env)
 
     def named(self, name: str) -> "Task":
         """The task that a user means by `name`: if it is this one, then with its arguments and wrappers."""
         if self.id is None or task_name(name) != task_name(self.id):
             return Task(name)
-        if self.code is not None or self.lost:
+        has_factory = self.code is not None or self.source or self.factory
+        if has_factory or self.lost:
             notice(f"The agent was trained on a task made in Python, which may differ from {name} as it is made now.")
-        return Task(name, {} if self.code is not None else self.kwargs, self.wrappers)
+        return Task(name, {} if has_factory else self.kwargs, self.wrappers)
 
     def foreign_code(self, named: bool = False) -> list[str]:
-        """What making it would run, besides Gymnasium's own code. named: the user has typed its id."""
-        if named:
-            own = []
-        elif self.code is not None:
-            own = ["a saved function that makes the task"]
-        else:
-            own = (
-                [f"the module of {self.id}"]
-                if ":" in (self.id or "") and not (self.lost or OBJECT in str(self.id))
-                else []
-            )
-        return own + [wrapper for wrapper in self.wrappers if not _is_gymnasiums(wrapper)]
+        """What making it would run, besides Gymnasium's own code. `named` says that the user has typed its id."""
+        imports = ":" in (self.id or "") and not (self.lost or OBJECT in str(self.id))
+        own = "a saved function that makes the task" if self.code is not None else self.source
+        own = own or (f"the module of {self.id}" if imports else None)
+        return [str(own)] * bool(own and not named) + [
+            wrapper for wrapper in self.wrappers if not _is_gymnasiums(wrapper)
+        ]
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> State:
         changes = {"env_kwargs": literals.to_json(self.kwargs), "env_wrappers": list(self.wrappers)}
-        return {"env_id": self.id, **changes, "env_fn": self.code, "env_lost": self.lost}
+        return {"env_id": self.id, **changes, "env_fn": self.code, "env_lost": self.lost, "env_factory": self.source}
 
     @staticmethod
-    def rebuild(saved: dict[str, Any]) -> "Task":
+    def rebuild(saved: State) -> "Task":
         changes = literals.from_json(saved.get("env_kwargs", {})), tuple(saved.get("env_wrappers", ()))
-        return Task(saved["env_id"], *changes, code=saved["env_fn"], lost=saved.get("env_lost"))
+        return Task(
+            saved["env_id"], *changes, code=saved["env_fn"], lost=saved.get("env_lost"), source=saved.get("env_factory")
+        )
 
 
-def pickled(factory: Callable[..., Any]) -> np.ndarray:
-    return np.frombuffer(cloudpickle.dumps(factory), np.uint8)
-
-
-def require_environment(env: Any, source: str) -> None:
+def require_environment(env: object, source: str) -> Env:
     if not all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")):
         raise UsageError(f"{source} gave a {type(env).__name__}, not an environment with reset, step and spaces.")
+    return cast(Env, env)
 
 
-def wrap(env: Any, wrapper: str | Callable[[Any], Any]) -> Any:
+def is_factory(env: object) -> TypeGuard[Builder]:
+    return isinstance(env, type) or (callable(env) and not hasattr(env, "step"))
+
+
+def wrap(env: Env, wrapper: str | Builder) -> Env:
     """wrapper: a function of the environment, module:Name, or module:Name(key=literal, …)."""
     function, args, kwargs = (wrapper, [], {}) if callable(wrapper) else _parse_wrapper(wrapper)
     try:
@@ -116,11 +119,10 @@ def wrap(env: Any, wrapper: str | Callable[[Any], Any]) -> Any:
         raise
     except Exception as error:
         raise UsageError(f"The wrapper {wrapper} cannot wrap this task: {type(error).__name__}: {error}") from error
-    require_environment(wrapped, f"The wrapper {wrapper}")
-    return wrapped
+    return require_environment(wrapped, f"The wrapper {wrapper}")
 
 
-def task_of(env: Any) -> Task:
+def task_of(env: Env) -> Task:
     """As much as can be seen of a finished environment. A change to its attributes cannot."""
     task = chains(env)[0][-1]
     spec = getattr(task, "spec", None)
@@ -142,7 +144,7 @@ def task_of(env: Any) -> Task:
     return Task(spec.id, kwargs, lost=f"it was wrapped in {', '.join(others)}" if others else None)
 
 
-def changing_wrappers(env: Any) -> list[str]:
+def changing_wrappers(env: Env) -> list[str]:
     """The names of the wrappers that may change observations, actions or raw returns."""
     return [
         type(layer).__name__
@@ -152,7 +154,7 @@ def changing_wrappers(env: Any) -> list[str]:
     ]
 
 
-def _parse_wrapper(text: str) -> tuple[str, list[Any], dict[str, Any]]:
+def _parse_wrapper(text: str) -> tuple[str, list[object], Flags]:
     reference, bracket, rest = text.partition("(")
     try:
         call: Any = ast.parse(f"f({rest}" if bracket else "f()", mode="eval").body

@@ -1,12 +1,51 @@
 """Gymnasium's environment protocol and old gym's (`seed`, a bare observation from `reset`, four values from `step`)."""
 
 import inspect
-from typing import Any
+from typing import Any, SupportsIndex
 
 import gymnasium
 import numpy as np
 
+from baselines_bnn.envs.types import Info
+
 MONITOR_KEY = "monitor_episode"  # where a Monitor puts its totals in `info` if another wrapper claims "episode"
+
+
+class EndingInfo(Info):
+    """The info that our VecEnvs give at an ending. It looks like the task's own, and carries the last observation."""
+
+    def __init__(self, info: Info, observation: object) -> None:
+        super().__init__(info)
+        self.observation = observation
+
+
+def last_observation(info: Info | None) -> Any:
+    """Of the episode that a VecEnv has just ended, or None. Other libraries' VecEnvs put it into the info."""
+    return info.observation if isinstance(info, EndingInfo) else (info or {}).get("terminal_observation")
+
+
+class _OldArray(np.ndarray):
+    """Before NumPy 2.4, float() and int() took any array of one element, and old scripts rely on that."""
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __array_wrap__(self, array: np.ndarray, context: object = None, return_scalar: bool = False) -> Any:
+        return array[()] if array.ndim == 0 else as_in_old_numpy(array)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return np.asarray(self).__reduce_ex__(protocol)  # so that a script's pickles open without this package
+
+
+def as_in_old_numpy(array: np.ndarray) -> np.ndarray:
+    """For what old code is given: if the array or each of its rows has one element, float() takes it."""
+    return array.view(_OldArray) if array.ndim and array.size == len(array) else array
 
 
 def reset(env: Any, seed: int | None = None, **kwargs: Any) -> Any:
@@ -125,20 +164,13 @@ class EitherWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 class OldProtocol(EitherWrapper):
-    """Any environment in old gym's protocol, with actions clipped to the bounds and rewards scaled."""
-
-    def __init__(self, env: Any, reward_scale: float = 1.0) -> None:
-        super().__init__(env)
-        self._reward_scale = reward_scale
+    """Any environment in old Gym's protocol."""
 
     def reset(self, **kwargs: Any) -> Any:
         return observation_of(self.env, super().reset(**kwargs))
 
     def step(self, action: Any) -> Any:
-        if isinstance(self.action_space, gymnasium.spaces.Box):
-            action = np.clip(action, self.action_space.low, self.action_space.high)
-        observation, reward, done, info = four_values(self.env.step(action))
-        return observation, reward * self._reward_scale, done, info
+        return four_values(self.env.step(action))
 
 
 class NewProtocol(EitherWrapper):

@@ -1,18 +1,21 @@
 """Observation and action spaces: as JSON, and as the flat vectors that networks use."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from baselines_bnn.envs.types import Space
 from baselines_bnn.errors import UsageError
 from baselines_bnn.storage import literals
+from baselines_bnn.storage.archives import State
 
 _KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
 
 
-def describe_space(space: Any) -> dict[str, Any]:
+def describe_space(space: Any) -> State:
     """JSON values that define a space. It goes by class name, so that the spaces of old gym serve too."""
     kind = next((cls.__name__ for cls in type(space).__mro__ if cls.__name__ in _KINDS), None)
     if kind == "Box":
@@ -39,7 +42,7 @@ def describe_space(space: Any) -> dict[str, Any]:
     raise UsageError(f"The space {space} is not supported: it must be of fixed size, made of {', '.join(_KINDS)}.")
 
 
-def build_space(description: dict[str, Any]) -> spaces.Space[Any]:
+def build_space(description: State) -> Space:
     kind, dtype = description["kind"], np.dtype(description.get("dtype", np.int64)).type
     if kind == "Box":
         low, high = (np.array(description[key], dtype).reshape(description["shape"]) for key in ("low", "high"))
@@ -55,20 +58,22 @@ def build_space(description: dict[str, Any]) -> spaces.Space[Any]:
     return spaces.Tuple([build_space(part) for part in description["parts"]])
 
 
-def as_gymnasium_space(space: Any) -> Any:
+def as_gymnasium_space(space: Space) -> Any:
     return build_space(describe_space(space))
 
 
-def same_but_for_dtype(first: Any, second: Any) -> bool:
-    def bare(description: Any) -> Any:
+def same_but_for(ignored: Sequence[str], first: Space, second: Space) -> bool:
+    """Whether two spaces are equal, apart from their dtype and these entries of their descriptions."""
+
+    def bare(description: object) -> object:
         if isinstance(description, dict):
-            return {key: bare(value) for key, value in description.items() if key not in ("dtype", "flat")}
+            return {key: bare(value) for key, value in description.items() if key not in ("dtype", "flat", *ignored)}
         return [bare(item) for item in description] if isinstance(description, list) else description
 
-    return bool(bare(describe_space(first)) == bare(describe_space(second)))
+    return bare(describe_space(first)) == bare(describe_space(second))
 
 
-def require_flat_actions(space: Any) -> None:
+def require_flat_actions(space: Space) -> None:
     if describe_space(space)["kind"] in ("Dict", "Tuple"):
         raise UsageError(f"Actions must be Box, Discrete, MultiDiscrete or MultiBinary, not {space}.")
 
@@ -82,7 +87,7 @@ def require_bounded_actions(space: Any) -> None:
         )
 
 
-def leaves(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+def leaves(space: Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
     """The array-valued parts of a space, each with the keys that lead to it."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
@@ -100,7 +105,7 @@ def categories(space: spaces.Discrete | spaces.MultiDiscrete) -> tuple[np.ndarra
 class ObservationCodec:
     """Raw observations as flat float64 vectors: parts in the space's order, discrete ones one-hot."""
 
-    def __init__(self, space: Any) -> None:
+    def __init__(self, space: Space) -> None:
         self.space = as_gymnasium_space(space)
         self._leaves = list(leaves(self.space))
         self.size = sum(
@@ -123,7 +128,7 @@ class ObservationCodec:
             names += entries
         return names
 
-    def flatten_one(self, observation: Any) -> np.ndarray:
+    def flatten_one(self, observation: object) -> np.ndarray:
         """A new [size] array. This runs at every environment step."""
         if self._plain:
             flat = np.array(observation, np.float64)
@@ -146,6 +151,12 @@ class ObservationCodec:
             return np.stack([self.flatten_one(observation) for observation in observations])
         return np.concatenate([self._encode(observations, *leaf) for leaf in self._leaves], axis=-1)
 
+    def flatten_finite(self, observations: object) -> np.ndarray:
+        flat = self.flatten(observations)
+        if not (math.isfinite(np.vdot(flat, flat)) or np.isfinite(flat).all()):
+            raise UsageError("The observation holds NaN or infinity.")
+        return flat
+
     def _encode(self, value: Any, path: tuple[Any, ...], leaf: Any) -> np.ndarray:
         try:
             for key in path:
@@ -166,13 +177,18 @@ class ObservationCodec:
         return one_hot.astype(np.float64)
 
 
-def action_decoder(space: Any) -> Callable[[np.ndarray], Any]:
-    """A function from flat actions, [n] or [B, n], to new arrays inside `space`. It runs at every step."""
+def action_decoder(space: Space, clip: bool = True) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from flat actions, [n] or [B, n], to new arrays of the space's shape and type."""
+    space = as_gymnasium_space(space)
+    shape, dtype = space.shape or (), np.dtype(space.dtype)
     if isinstance(space, spaces.Box):
-        low, high, dtype = space.low.ravel().astype(float), space.high.ravel().astype(float), space.dtype
-        if len(space.shape) == 1 and np.issubdtype(dtype, np.floating):
+        low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+        if not np.issubdtype(dtype, np.floating):
+            return lambda flat: np.clip(np.rint(flat), low, high).astype(dtype).reshape(flat.shape[:-1] + shape)
+        if not clip:
+            return lambda flat: flat.astype(dtype).reshape(flat.shape[:-1] + shape)
+        if len(shape) == 1:
             return lambda flat: np.minimum(np.maximum(flat, low), high).astype(dtype)
-        nearest = np.asarray if np.issubdtype(dtype, np.floating) else np.rint
-        return lambda flat: np.clip(nearest(flat), low, high).astype(dtype).reshape(flat.shape[:-1] + space.shape)
+        return lambda flat: np.clip(flat, low, high).astype(dtype).reshape(flat.shape[:-1] + shape)
     start = np.ravel(getattr(space, "start", 0)).astype(np.int64)
-    return lambda flat: (flat + start).astype(space.dtype).reshape(flat.shape[:-1] + space.shape)[()]
+    return lambda flat: (flat + start).astype(dtype).reshape(flat.shape[:-1] + shape)[()]

@@ -1,91 +1,81 @@
-"""What lies inside an environment as users hand it over: wrappers, copies, random generators and statistics."""
+"""One copy of a task inside its wrappers: seeding it, restarting it, and the state that decides its next episodes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import gymnasium
 import numpy as np
 
+from baselines_bnn.envs.layers import Workers, chains, own
+from baselines_bnn.envs.normalizing import Normalizers, Statistics
 from baselines_bnn.envs.protocols import EitherWrapper, bridge, observation_of, reset
 from baselines_bnn.envs.spaces import leaves
-from baselines_bnn.errors import UsageError
-
-Statistics = dict[str, dict[str, np.ndarray]]
-
-
-def chains(env: Any) -> list[list[Any]]:
-    """For each copy of the task in this process, everything from `env` down to it."""
-    own = getattr(env, "__dict__", {})
-    is_task = isinstance(env, gymnasium.Env) and not isinstance(env, gymnasium.Wrapper)
-    inner = [] if is_task else own.get("envs") or [own[name] for name in ("env", "venv") if name in own]
-    return [[env, *chain] for one in inner if hasattr(one, "step") for chain in chains(one)] or [[env]]
-
-
-def require_separate_tasks(env: Any, eval_env: Any) -> None:
-    tasks = [id(chain[-1]) for chain in chains(env)]
-    if len(set(tasks)) < len(tasks):
-        raise UsageError("Several copies are one and the same environment: make a new one for each.")
-    if eval_env is not None and any(id(chain[-1]) in tasks for chain in chains(eval_env)):
-        raise UsageError(
-            "eval_env shares its task with env, so evaluating would spoil training's episodes: make another."
-        )
+from baselines_bnn.envs.types import Env, Info
+from baselines_bnn.errors import DivergenceError
+from baselines_bnn.storage.archives import State
 
 
 class Wrapping:
-    """One environment of either protocol, with its wrappers in any order."""
+    """The wrappers may be of either protocol, and in any order. In a vector, `copy` says which copy is meant."""
 
-    def __init__(self, env: Any) -> None:
-        self._env, self._layers = env, chains(bridge(env))[0]
+    def __init__(self, env: Env, copy: int = 0) -> None:
+        found = chains(bridge(env))
+        self._env, self._layers = env, found[copy % len(found)]
         self._ours = [layer for layer in self._layers if isinstance(layer, EitherWrapper)]
         for depth, layer in enumerate(self._layers):
             if isinstance(layer, gymnasium.wrappers.RecordEpisodeStatistics):
                 for inner in (inner for inner in self._layers[depth:] if isinstance(inner, EitherWrapper)):
-                    inner.yield_key(layer._stats_key)
+                    inner.yield_key(own(layer)["_stats_key"])
         # Tasks often draw from their spaces, which Gymnasium's reset does not seed.
         spaces = (
             getattr(layer, name, None) for layer in self._layers for name in ("observation_space", "action_space")
         )
-        found = (leaf for space in spaces if isinstance(space, gymnasium.Space) for _, leaf in leaves(space))
-        self._spaces = list({id(leaf): leaf for leaf in found}.values())
-        self.normalizers = _normalizers(self._layers)
+        parts = (leaf for space in spaces if isinstance(space, gymnasium.Space) for _, leaf in leaves(space))
+        self._spaces = list({id(leaf): leaf for leaf in parts}.values())
+        self.normalizers = Normalizers(self._layers, Workers.of(env), copy)
+        self.old_protocol = False  # known after the first restart
+        self._resets = mujoco_resets(getattr(self._layers[-1], "data", None))
 
-    def restart(self, seed: int | None, last_info: dict[str, Any] | None = None) -> Any:
-        """The first observation of a new episode. last_info: that of the step which ended the one before."""
+    def restart(self, seed: int | None, last_info: Info | None = None) -> object:
+        """The first observation of a new episode. `last_info` is that of the step which ended the previous one."""
         for wrapper in self._ours:
             wrapper.expect_reset(last_info)
         if seed is not None:
-            for space, own in zip(
-                self._spaces, np.random.SeedSequence(seed).generate_state(len(self._spaces)), strict=True
-            ):
-                space.seed(int(own))
-        return observation_of(self._env, reset(self._env, seed))
+            seeds = np.random.SeedSequence(seed).generate_state(len(self._spaces))
+            for space, space_seed in zip(self._spaces, seeds, strict=True):
+                space.seed(int(space_seed))
+        result = reset(self._env, seed)
+        observation = observation_of(self._env, result)
+        self.old_protocol = observation is result
+        self._resets = mujoco_resets(getattr(self._layers[-1], "data", None))  # some tasks build a new simulation
+        return observation
+
+    def require_stable(self) -> None:
+        """This runs at every step."""
+        if self._resets is not None and any(self._resets.tolist()):
+            raise unstable_simulation()
 
     def time_limit(self) -> int | None:
-        limits = [layer._max_episode_steps for layer in self._layers if "_max_episode_steps" in _own(layer)]
-        return min(filter(None, limits), default=None)
+        return min(filter(None, (own(layer).get("_max_episode_steps") for layer in self._layers)), default=None)
 
-    def get_state(self) -> dict[str, Any]:
-        """What, besides the actions, decides the episodes to come."""
+    def get_state(self) -> State:
+        """What decides the episodes to come, besides the actions."""
         generator = self._generator()
         return {
             "generator": generator.state if generator else None,
             "spaces": [space.np_random.bit_generator.state for space in self._spaces],
-            "statistics": read_statistics(self.normalizers),
-            "returns": [
-                np.array(layer.discounted_reward) for layer in self._layers if "discounted_reward" in _own(layer)
-            ],
+            "statistics": self.normalizers.read(),
+            "returns": [np.array(attributes["discounted_reward"]) for attributes in self._summing_rewards()],
         }
 
-    def set_state(self, state: dict[str, Any]) -> None:
-        if state["generator"] and self._generator():
-            self._generator().state = state["generator"]
+    def set_state(self, state: State) -> None:
+        if state["generator"] and (generator := self._generator()):
+            generator.state = state["generator"]
         for space, saved in zip(self._spaces, state.get("spaces", ()), strict=False):
             space.np_random.bit_generator.state = saved
-        write_statistics(self.normalizers, state.get("statistics", {}))
-        accumulating = (layer for layer in self._layers if "discounted_reward" in _own(layer))
-        for layer, saved in zip(accumulating, state.get("returns", ()), strict=False):
-            layer.discounted_reward = saved.copy()
+        self.normalizers.write(state.get("statistics", {}))
+        for attributes, saved in zip(self._summing_rewards(), state.get("returns", ()), strict=False):
+            attributes["discounted_reward"] = saved.copy()
 
     @contextmanager
     def borrowed(self, statistics: Statistics) -> Iterator[None]:
@@ -93,44 +83,33 @@ class Wrapping:
 
         That includes the spaces' generators, since a space that a class defines is shared with the training task.
         """
-        before = self.get_state() | {"generator": None}
-        moving = [layer for layer in self._layers if _own(layer).get("_update_running_mean") and statistics]
-        write_statistics(self.normalizers, statistics)
-        for layer in moving:
-            layer.update_running_mean = False
+        before = self.get_state()
         try:
-            yield
+            with self.normalizers.held_at(statistics):
+                yield
         finally:
-            for layer in moving:
-                layer.update_running_mean = True
             self.set_state(before)
 
-    def _generator(self) -> Any:
+    def _summing_rewards(self) -> list[State]:
+        return [own(layer) for layer in self._layers if "discounted_reward" in own(layer)]
+
+    def _generator(self) -> np.random.BitGenerator | None:
         task = getattr(self._env, "unwrapped", self._env)
         return getattr(getattr(task, "np_random", None), "bit_generator", None)
 
 
-def _normalizers(layers: list[Any]) -> dict[str, Any]:
-    """The running moments that belong with a model: Gymnasium's wrappers', and VecNormalize's with use_tf."""
-    found: dict[str, Any] = {}
-    for own in map(_own, layers):
-        names = ("ob_rms", "ret_rms") if own.get("use_tf") else ("obs_rms", "return_rms")
-        for name, kind in zip(names, ("observations", "returns"), strict=True):
-            if hasattr(own.get(name), "var"):
-                found[f"{kind}{sum(key.startswith(kind) for key in found)}"] = own[name]
-    return found
+def mujoco_resets(data: object) -> np.ndarray | None:
+    """A live view of how often MuJoCo has met a bad position, speed or acceleration, if `data` is its MjData."""
+    if type(data).__name__ != "MjData":
+        return None
+    import mujoco
+
+    assert isinstance(data, mujoco.MjData)
+    return data.warning.number[int(mujoco.mjtWarning.mjWARN_BADQPOS) : int(mujoco.mjtWarning.mjWARN_BADQACC) + 1]
 
 
-def read_statistics(normalizers: dict[str, Any]) -> Statistics:
-    return {name: {k: np.array(getattr(rms, k)) for k in ("mean", "var", "count")} for name, rms in normalizers.items()}
-
-
-def write_statistics(normalizers: dict[str, Any], statistics: Statistics) -> None:
-    for name in normalizers.keys() & statistics.keys():
-        rms, saved = normalizers[name], statistics[name]
-        rms.mean, rms.var, rms.count = saved["mean"].copy(), saved["var"].copy(), float(saved["count"])
-
-
-def _own(layer: Any) -> dict[str, Any]:
-    """Wrappers forward unknown attributes, so `hasattr` would find those of the layers below."""
-    return getattr(layer, "__dict__", {})
+def unstable_simulation() -> DivergenceError:
+    return DivergenceError(
+        "The simulation is unstable: MuJoCo met a NaN or a huge value, and reset it in the middle of an episode. "
+        "Try a smaller timestep or weaker actuators."
+    )

@@ -11,7 +11,7 @@ from typing import Any, get_origin
 from baselines_bnn.console.messages import notice
 from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.variants import run_name
-from baselines_bnn.fields import COUNT, check, declared, idle_notices, kind_of, require_known, respell
+from baselines_bnn.fields import COUNT, Flags, Switch, check, declared, idle_notices, kind_of, require_known, respell
 from baselines_bnn.runs.algorithms import ALGORITHMS, settings_class
 from baselines_bnn.storage.files import read_toml
 from baselines_bnn.training.settings import RunSettings
@@ -25,7 +25,7 @@ _FIELDS = {name: one for cls in ALGORITHMS.values() for name, one in declared(cl
 
 @dataclass(frozen=True)
 class Job:
-    settings: RunSettings  # resolved
+    settings: RunSettings
     ranks: int
 
     @cached_property
@@ -33,7 +33,7 @@ class Job:
         return run_name(self.settings.algorithm, self.settings.as_json(), self.ranks)
 
 
-def read_grids(path: Path) -> list[dict[str, Any]]:
+def read_grids(path: Path) -> list[Flags]:
     """The file's [[grid]] tables, each completed by the keys at its top; without any, those keys are the grid."""
     top = read_toml(path)
     _check_keys(top, (*_KEYS, "grid"))
@@ -43,7 +43,7 @@ def read_grids(path: Path) -> list[dict[str, Any]]:
     return [override(override({}, top), grid) for grid in grids]
 
 
-def override(grid: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def override(grid: Mapping[str, Any], changes: Mapping[str, Any]) -> Flags:
     """`changes` replace a grid's keys, and among its settings those of the same name, however that is spelled."""
     given = changes.get("settings", {})
     new = {name.replace("-", "_"): values for name, values in given.items()}
@@ -59,11 +59,19 @@ def takes_a_list(name: str) -> bool:
     return one is not None and get_origin(kind_of(one)) is list
 
 
+def named_code(grid: Mapping[str, Any]) -> Iterator[Flags]:
+    """Each of a grid's values that may name code, as a flag."""
+    yield from ({"env": str(env)} for env in _as_list(grid.get("envs", [])))
+    yield from ({"critic": critic} for critic in _as_list(grid.get("critics", [])))
+    for wrappers in _as_list(grid.get("settings", {}).get("env_wrapper", [])):
+        yield {"env_wrapper": list(map(str, _as_list(wrappers)))}
+
+
 def expand(grids: Sequence[Mapping[str, Any]]) -> list[Job]:
     """Every distinct run, seed by seed, so that a sweep that stops early is balanced."""
     jobs: dict[str, Job] = {}
     for job in (job for grid in grids for job in _jobs(grid)):
-        jobs.setdefault(Job(job.settings.effective(), job.ranks).name, job)
+        jobs.setdefault(job.name, job)
     return sorted(jobs.values(), key=lambda job: job.settings.seed)
 
 
@@ -81,18 +89,18 @@ def _jobs(grid: Mapping[str, Any]) -> Iterator[Job]:
     envs = [resolve_task(str(env))[0] for env in axes["envs"]]
 
     # A setting applies where it means something: τ to the α-critic, max_kl to TRPO.
-    used, idle = set[str](), dict[str, Any]()
+    used, idle = set[str](), dict[str, Switch]()
     for cls, env, critic, ranks in itertools.product(_classes(grid), envs, axes["critics"], axes["ranks"]):
         check("ranks", ranks, COUNT)
         own = _own(varied, cls)
         for seed, *values in itertools.product(axes["seeds"], *own.values()):
-            settings = cls.on_preset(
+            settings = cls.resolve(
                 {"env": env, "critic": critic, "seed": seed, **dict(zip(own, values, strict=True))}, int(ranks)
             )
-            lacking = dict(settings.idle(own))
+            lacking = settings.switched_off()
             used, idle = used | (own.keys() - lacking), lacking | idle
-            yield Job(settings.resolved(), int(ranks))
-    notice(*idle_notices([(name, needs) for name, needs in idle.items() if name not in used], prefix="the setting "))
+            yield Job(settings, int(ranks))
+    notice(*idle_notices(idle, varied.keys() - used, prefix="the setting "))
 
 
 def _classes(grid: Mapping[str, Any]) -> list[type[RunSettings]]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from baselines_bnn.errors import DIVERGED_STATUS, DivergenceError, TrainingError
 from baselines_bnn.experiments.grid import Job
 from baselines_bnn.runs import signals
 from baselines_bnn.storage.archives import stamp
@@ -34,15 +35,18 @@ def stop_status() -> int:
     return 128 + _stop_signals[0][0] if _stop_signals else 0
 
 
-def carry_out(job: Job, folder: Path, give_up: Callable[[], bool] = lambda: False) -> str | None:
+def carry_out(job: Job, folder: Path, give_up: Callable[[], bool] = lambda: False) -> TrainingError | None:
     """Start or resume one run. Gives the cause if it does not finish. `give_up` is asked every second."""
     if _stop_signals:
-        return "stopped"
+        return TrainingError("stopped")
     output, config = (folder.with_name(folder.name + suffix) for suffix in (".out", ".json"))
     command = [sys.executable, "-m", "baselines_bnn", job.settings.algorithm, "--resume", f"--log_dir={folder}"]
     command += [f"--config={config}", "--trust"]
     folder.parent.mkdir(parents=True, exist_ok=True)
-    write_json(config, stamp("run") | {"algorithm": job.settings.algorithm, "settings": job.settings.as_json()})
+    write_json(
+        config,
+        stamp("run") | {"algorithm": job.settings.algorithm, "settings": job.settings.as_json(), "ranks": job.ranks},
+    )
     with open(output, "ab") as file:
         start = file.tell()
         child = subprocess.Popen(
@@ -63,7 +67,8 @@ def carry_out(job: Job, folder: Path, give_up: Callable[[], bool] = lambda: Fals
         return None
     lines = output.read_bytes()[start:].decode(errors="replace").strip().splitlines() or [""]
     cause = next((line for line in reversed(lines) if "Error" in line), lines[-1])
-    return f"{cause if status > 0 else 'killed by ' + signal.Signals(-status).name} (see {output})"
+    message = f"{cause if status > 0 else 'killed by ' + signal.Signals(-status).name} (see {output})"
+    return (DivergenceError if status == DIVERGED_STATUS else TrainingError)(message)
 
 
 def _stop(number: int, frame: object) -> None:

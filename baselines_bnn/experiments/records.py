@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -13,13 +13,15 @@ from baselines_bnn.bench.monitor import get_monitor_files, training_logs
 from baselines_bnn.envs.names import task_label
 from baselines_bnn.errors import SavedFileError, UsageError
 from baselines_bnn.experiments.variants import run_name
-from baselines_bnn.runs import folder as run_folder
+from baselines_bnn.fields import Flags
 from baselines_bnn.runs.algorithms import ALGORITHMS
-from baselines_bnn.storage.archives import blame_file, check_stamp, stamp
+from baselines_bnn.runs.metadata import read_metadata
+from baselines_bnn.storage.archives import State, blame_file, check_stamp, stamp
 from baselines_bnn.storage.files import read_json_object, write_json
 from baselines_bnn.storage.log_readers import (
     Log,
     progress_file,
+    read_monitor,
     read_progress,
     require_numbers,
     step_column,
@@ -28,6 +30,8 @@ from baselines_bnn.storage.log_readers import (
 
 SUFFIX = ".record.json"
 FINAL_EPISODES = 100
+_FINAL_SHARE = 0.1  # of a run's steps
+_FEW_EPISODES = 10
 _FINAL_EVALUATION_EPISODES = 10
 _POINTS = 100
 _LEAST_EPISODES_PER_POINT = 10
@@ -41,12 +45,12 @@ _CURVES = (
 class Record:
     algorithm: str
     env: str
-    settings: dict[str, Any] | None  # None for the logs of baselines and the 2017 fork
+    settings: Flags | None  # None for the logs of baselines and the 2017 fork
     ranks: int
     commit: str | None
     finished: bool
     timesteps: int
-    final: dict[str, Any]  # return and episodes; see docs/formats.md for the rest
+    final: State  # return and episodes; see docs/formats.md for the rest
     curves: dict[str, list[float | None]]  # point i covers the i-th hundredth of `timesteps`
     notes: list[str] = field(default_factory=list)
     source: str = ""  # where it was found; not saved
@@ -91,7 +95,7 @@ def read_record(path: Path) -> Record:
     check_stamp(path, content, "record")
     with blame_file(path):
         record = Record(**{k: v for k, v in content.items() if k not in stamp("record")}, source=_printable(path))
-        record.env, record.settings = _current(record.algorithm, record.settings)
+        record.env, record.settings = _current(record.algorithm, cast(Flags, record.settings))
         if not isinstance(record.finished, bool):
             raise ValueError(f"finished is {record.finished!r}, not true or false")
         for name in record.curves:
@@ -105,9 +109,9 @@ def read_record(path: Path) -> Record:
 def reduce_run(folder: Path) -> Record:
     path = folder / "metadata.json"
     ours = path.exists() and str(read_json_object(path).get("format")).startswith("baselines_bnn.")
-    metadata = run_folder.read_metadata(folder) if ours else None
-    monitors = training_logs(folder)
-    path = progress_file(folder) or folder / "progress.csv"
+    metadata = read_metadata(folder) if ours else None
+    monitors = training_logs(folder) if metadata is None else _own_monitors(folder, metadata)
+    path = (None if metadata else progress_file(folder)) or folder / "progress.csv"
     progress = read_progress(path) if path.exists() else Log([], [])
     step_key, info_keys = step_column(progress), (metadata and metadata["settings"].get("log_info")) or []
     wanted = [*_CURVES, *(f"{prefix}info/{key}" for key in info_keys for prefix in ("", "eval/"))]
@@ -148,19 +152,17 @@ def reduce_run(folder: Path) -> Record:
         returns, lengths, *infos = _episodes(list(monitors.values()), False, [])
         timesteps = int(lengths.sum())
 
-    final: dict[str, Any] = {
-        "episodes": len(returns),
-        "return": float(returns[-FINAL_EPISODES:].mean()) if len(returns) else None,
-    }
-    if 0 < len(returns) < FINAL_EPISODES and known["finished"]:
-        notes.append(f"its final return covers only {len(returns)} episodes")
+    last = _final_episodes(lengths)
+    final: State = {"episodes": len(returns), "return": float(returns[-last:].mean()) if last else None}
+    if 0 < last < _FEW_EPISODES and known["finished"]:
+        notes.append(f"its final return covers only {last} episode(s)")
     edges = np.linspace(0, timesteps, _POINTS + 1)
     curves = {"return": _return_curve(returns, np.cumsum(lengths), edges)}
     for key in present:
         steps, values = (np.array([row[name] for row in progress.rows], float) for name in (step_key, key))
         curves[key] = _binned(steps, values, edges)
     for key, values in zip(info_keys, infos, strict=True):
-        recent = values[-FINAL_EPISODES:][np.isfinite(values[-FINAL_EPISODES:])]
+        recent = values[-last:][np.isfinite(values[-last:])]
         final[f"info/{key}"] = float(recent.mean()) if len(recent) else None
     if metadata and progress.rows and "eval/return" in present:
         final |= _final_evaluation(progress, metadata["version"])
@@ -169,10 +171,23 @@ def reduce_run(folder: Path) -> Record:
     return Record(**known, timesteps=timesteps, final=final, curves=curves, notes=notes, source=_printable(folder))
 
 
-def _current(algorithm: str, saved: Any) -> tuple[str, dict[str, Any]]:
+def _own_monitors(folder: Path, metadata: State) -> dict[str, Log]:
+    """The user may keep other monitors' files in a run's folder."""
+    with blame_file(folder / "metadata.json"):
+        paths = [folder / f"{rank}.monitor.csv" for rank in range(max(start["ranks"] for start in metadata["starts"]))]
+    return {str(path): read_monitor(path) for path in paths if path.exists()}
+
+
+def _final_episodes(lengths: np.ndarray) -> int:
+    """How many episodes describe the end of a run: those that end in its last tenth, but at most a hundred."""
+    ends = np.cumsum(lengths)
+    return min(int(np.sum(ends > (1 - _FINAL_SHARE) * lengths.sum())), FINAL_EPISODES)
+
+
+def _current(algorithm: str, saved: Flags) -> tuple[str, State]:
     """The task's label, and the settings as this release has them."""
     cls = ALGORITHMS[algorithm]
-    settings = cls.from_json(saved | {name: saved[name] for name in ("env", "seed", "critic", "num_timesteps")})
+    settings = cls.recorded(saved | {name: saved[name] for name in ("env", "seed", "critic", "num_timesteps")})
     return task_label(settings.env, settings.env_kwargs, settings.env_wrapper), settings.as_json()
 
 
@@ -180,7 +195,7 @@ def _printable(path: Path) -> str:
     return str(path).encode(errors="backslashreplace").decode()
 
 
-def _check_whole(folder: Path, metadata: dict[str, Any], progress: Log, timesteps: int, episodes: int) -> None:
+def _check_whole(folder: Path, metadata: State, progress: Log, timesteps: int, episodes: int) -> None:
     """A finished run's logs must agree with each other; a copy may have lost a rank's file, or rows."""
     if timesteps < metadata["settings"]["num_timesteps"]:
         raise SavedFileError(f"{folder} is marked finished, but its progress log ends at {timesteps:,} steps.")
@@ -224,7 +239,7 @@ def _short_mean(values: np.ndarray) -> float | None:
     return float(f"{values.mean():.5g}") if len(values) else None
 
 
-def _final_evaluation(progress: Log, version: int) -> dict[str, Any]:
+def _final_evaluation(progress: Log, version: int) -> State:
     """That of the last policy. Version 1 made none, and has the last evaluations that together hold ten episodes."""
     if version > 1:
         last = {

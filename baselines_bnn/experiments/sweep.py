@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from baselines_bnn.console.progress import duration
 from baselines_bnn.errors import BaselinesError, SavedFileError
@@ -71,7 +71,7 @@ def _executor(parallel: int) -> Iterator[Any]:
     comm = mpi.world()
     from mpi4py.futures import MPICommExecutor
 
-    with MPICommExecutor(comm, root=0) as ranks:
+    with MPICommExecutor(cast(Any, comm), root=0) as ranks:
         yield ranks
 
 
@@ -79,7 +79,7 @@ def _carry_out(job: Job, log_dir: Path, records_dir: Path) -> str | None:
     """Start or resume one run, and write its record. Gives the cause if it fails."""
     try:
         if failure := processes.carry_out(job, log_dir / job.name):
-            return failure
+            return str(failure)
         records.reduce_run(log_dir / job.name).save(records_dir)
     except (BaselinesError, OSError) as error:
         return str(error)

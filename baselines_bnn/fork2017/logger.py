@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from baselines_bnn import logger as current
+from baselines_bnn.fields import Flags
 from baselines_bnn.logger import (
     DEBUG,
     DISABLED,
@@ -50,7 +51,7 @@ class HumanOutputFormat(current.HumanOutputFormat):
 
 
 class Logger(current.Logger):
-    def dumpkvs(self) -> dict[str, Any]:
+    def dumpkvs(self) -> Flags:
         if self.level < DISABLED:
             return super().dumpkvs()
         self.name2val.clear()

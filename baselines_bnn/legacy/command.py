@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from baselines_bnn.cli.failures import guard_ranks
+from baselines_bnn.cli.failures import Ending, guard_ranks
 from baselines_bnn.console import messages
 from baselines_bnn.envs.video import prepare_rendering
 from baselines_bnn.errors import BaselinesError, UsageError
@@ -38,7 +38,9 @@ def main(arguments: Sequence[str], prog: str | None) -> int:
     if not (parsed.is_module or Path(parsed.command[0]).is_file()):
         raise UsageError(f"There is no script {parsed.command[0]}.")
     if launcher_size() > 1:
-        return guard_ranks(lambda comm: _run(parsed))
+        with guard_ranks(ending := Ending()):
+            _run(parsed)
+        return ending.status
     _run(parsed)
     return 0
 
@@ -50,7 +52,7 @@ def _run(parsed: argparse.Namespace) -> None:
     start_tensorflow()
     from baselines_bnn.legacy import hooks, old_baselines, sessions
 
-    hooks.install(parsed.fork2017)
+    hooks.install(parsed.fork2017, bool(parsed.critic))
     sessions.reset_default_graph()
     if parsed.critic:
         old_baselines.switch_to_alpha(parsed.fork2017)

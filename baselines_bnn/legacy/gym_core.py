@@ -2,12 +2,24 @@
 
 from abc import ABCMeta
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from baselines_bnn.envs import protocols, video
+from baselines_bnn.envs.types import StepResult
 from baselines_bnn.errors import NotPortedError
+from baselines_bnn.fields import Flags
+
+
+class OldGenerator(np.random.Generator):
+    """One of Gymnasium's generators, with the methods of the RandomState that old Gym had."""
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(np.random.RandomState(self.bit_generator), name)
+
+    def seed(self, seed: int | None = None) -> None:
+        self.bit_generator.state = type(self.bit_generator)(seed).state
 
 
 class Env(metaclass=ABCMeta):  # noqa: B024
@@ -16,47 +28,47 @@ class Env(metaclass=ABCMeta):  # noqa: B024
     They are looked up on the class, since later tasks have attributes of those names.
     """
 
-    metadata: dict[str, Any] = {"render.modes": []}  # noqa: RUF012
+    metadata: Flags = {"render.modes": []}  # noqa: RUF012
     reward_range = (-np.inf, np.inf)
     spec: Any = None
     action_space: Any = None
     observation_space: Any = None
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: object) -> StepResult:
         return type(self)._step(self, action)
 
-    def reset(self, **keywords: Any) -> Any:
+    def reset(self, **keywords: Any) -> object:
         return type(self)._reset(self, **keywords)
 
-    def render(self, mode: str = "human", close: bool = False, **keywords: Any) -> Any:
+    def render(self, mode: str = "human", close: bool = False, **keywords: Any) -> object:
         return None if close else type(self)._render(self, mode=mode, **keywords)
 
-    def seed(self, seed: int | None = None) -> Any:
+    def seed(self, seed: int | None = None) -> object:
         return type(self)._seed(self, seed)
 
-    def close(self) -> Any:
+    def close(self) -> object:
         return type(self)._close(self)
 
-    def _step(self, action: Any) -> Any:
+    def _step(self, action: object) -> StepResult:
         raise NotImplementedError(f"{type(self).__name__} defines no step.")
 
-    def _reset(self, **keywords: Any) -> Any:
+    def _reset(self, **keywords: Any) -> object:
         raise NotImplementedError(f"{type(self).__name__} defines no reset.")
 
-    def _render(self, mode: str = "human", **keywords: Any) -> Any:
+    def _render(self, mode: str = "human", **keywords: Any) -> object:
         raise NotImplementedError(f"{type(self).__name__} defines no render.")
 
-    def _seed(self, seed: int | None = None) -> Any:
+    def _seed(self, seed: int | None = None) -> object:
         return []
 
-    def _close(self) -> Any:
+    def _close(self) -> object:
         return None
 
     @property
     def unwrapped(self) -> Any:
         return self
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -91,19 +103,19 @@ class Wrapper(Env):
     def class_name(cls) -> str:
         return cls.__name__
 
-    def _step(self, action: Any) -> Any:
+    def _step(self, action: object) -> StepResult:
         return self.env.step(action)
 
-    def _reset(self, **keywords: Any) -> Any:
+    def _reset(self, **keywords: Any) -> object:
         return self.env.reset(**keywords)
 
-    def _render(self, mode: str = "human", close: bool = False, **keywords: Any) -> Any:
+    def _render(self, mode: str = "human", close: bool = False, **keywords: Any) -> object:
         return self.env.render(mode, **keywords)
 
-    def _seed(self, seed: int | None = None) -> Any:
+    def _seed(self, seed: int | None = None) -> object:
         return self.env.seed(seed)
 
-    def _close(self) -> Any:
+    def _close(self) -> object:
         return self.env.close() if hasattr(self.env, "close") else None
 
 
@@ -111,34 +123,34 @@ Wrapper.register(protocols.EitherWrapper)  # so bench.Monitor is one
 
 
 class ObservationWrapper(Wrapper):
-    def _reset(self, **keywords: Any) -> Any:
+    def _reset(self, **keywords: Any) -> object:
         return self.observation(self.env.reset(**keywords))
 
-    def _step(self, action: Any) -> Any:
+    def _step(self, action: object) -> StepResult:
         observation, *rest = self.env.step(action)
         return self.observation(observation), *rest
 
-    def observation(self, observation: Any) -> Any:
+    def observation(self, observation: object) -> object:
         return self._observation(observation)
 
 
 class RewardWrapper(Wrapper):
-    def _step(self, action: Any) -> Any:
+    def _step(self, action: object) -> StepResult:
         observation, reward, done, info = self.env.step(action)
         return observation, self.reward(reward), done, info
 
-    def reward(self, reward: Any) -> Any:
+    def reward(self, reward: float) -> float:
         return self._reward(reward)
 
 
 class ActionWrapper(Wrapper):
-    def _step(self, action: Any) -> Any:
+    def _step(self, action: object) -> StepResult:
         return self.env.step(self.action(action))
 
-    def action(self, action: Any) -> Any:
+    def action(self, action: object) -> object:
         return self._action(action)
 
-    def reverse_action(self, action: Any) -> Any:
+    def reverse_action(self, action: object) -> object:
         return self._reverse_action(action)
 
 
@@ -163,7 +175,7 @@ class FromGymnasium(Env):
         task = self._task.unwrapped
         if name == "sim" and hasattr(task, "data"):
             return SimpleNamespace(model=task.model, data=task.data)
-        return getattr(task, name)
+        return OldGenerator(task.np_random.bit_generator) if name == "np_random" else getattr(task, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "_task" not in vars(self) or name in vars(self):
@@ -175,11 +187,11 @@ class FromGymnasium(Env):
         self._next_seed = None if seed is None else int(seed)
         return [seed]
 
-    def _reset(self, **keywords: Any) -> Any:
+    def _reset(self, **keywords: Any) -> object:
         seed, vars(self)["_next_seed"] = self._next_seed, None
         return self._task.reset(seed=seed, **keywords)[0]
 
-    def _step(self, action: Any) -> Any:
+    def _step(self, action: object) -> StepResult:
         return protocols.four_values(self._task.step(action))
 
     def _render(self, mode: str = "human", close: bool = False, **size: Any) -> Any:
@@ -210,7 +222,7 @@ def old_class(task_class: type) -> type:
     """Gymnasium's class of a task, for scripts that build it themselves or derive from it."""
 
     class Old(FromGymnasium):
-        def __init__(self, *args: Any, **keywords: Any) -> None:
+        def __init__(self, *args: object, **keywords: object) -> None:
             inherited = {name for cls in Old.__mro__ for name in vars(cls)}
             own = {name for cls in type(self).__mro__ for name in vars(cls)} - inherited
             if hooks := sorted(name for name in own if hasattr(task_class, name) and not name.startswith("__")):

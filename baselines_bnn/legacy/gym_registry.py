@@ -10,7 +10,8 @@ from gymnasium.envs.registration import load_env_creator
 from baselines_bnn.console.messages import notice
 from baselines_bnn.envs.protocols import EitherWrapper
 from baselines_bnn.envs.tasks import make_task, resolve_task
-from baselines_bnn.errors import NotPortedError
+from baselines_bnn.errors import NotPortedError, UsageError
+from baselines_bnn.fields import Flags
 from baselines_bnn.legacy.gym_core import FromGymnasium
 from baselines_bnn.legacy.gym_wrappers import TimeLimit
 
@@ -24,11 +25,11 @@ class _Creator:
         self.entry_point = entry_point
         self.__module__ = entry_point.partition(":")[0] if isinstance(entry_point, str) else entry_point.__module__
 
-    def old(self, **keywords: Any) -> Any:
+    def old(self, **keywords: object) -> Any:
         entry_point = self.entry_point
         return (load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point)(**keywords)
 
-    def __call__(self, **keywords: Any) -> Any:
+    def __call__(self, **keywords: object) -> Any:
         return EitherWrapper(self.old(**keywords))
 
     def __reduce__(self) -> Any:
@@ -40,8 +41,8 @@ def register(
     id: str,
     entry_point: Any = None,
     reward_threshold: float | None = None,
-    kwargs: dict[str, Any] | None = None,
-    tags: dict[str, Any] | None = None,
+    kwargs: Flags | None = None,
+    tags: Flags | None = None,
     max_episode_steps: int | None = None,
     timestep_limit: int | None = None,
     max_episode_seconds: float | None = None,
@@ -55,12 +56,23 @@ def register(
     gymnasium.register(id, _Creator(entry_point), reward_threshold, nondeterministic, limit, kwargs=kwargs or {})
 
 
+class _Unregistered(UsageError, gymnasium.error.UnregisteredEnv):
+    """Scripts catch it as gym.error.Error."""
+
+
+def _resolve(id: str) -> tuple[str, str | None]:
+    try:
+        return resolve_task(id)
+    except UsageError as error:
+        raise _Unregistered(str(error)) from error
+
+
 def spec(id: str) -> Any:
-    return gymnasium.spec(resolve_task(id)[0].rpartition(":")[2])
+    return gymnasium.spec(_resolve(id)[0].rpartition(":")[2])
 
 
 def make(id: str, **keywords: Any) -> Any:
-    found, substitute = resolve_task(id)
+    found, substitute = _resolve(id)
     notice(*filter(None, [substitute]))
     described = spec(found)
     limit = keywords.pop("max_episode_steps", described.max_episode_steps)

@@ -1,18 +1,20 @@
-"""Putting the old packages in place, in this process and in its SubprocVecEnv workers."""
+"""Putting the old packages in place, in this process and in the Python processes that it starts."""
 
 import builtins
 import collections.abc
+import json
+import os
 import sys
 import time
 from functools import partial
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from baselines_bnn.common.vec_env import subproc_vec_env
 from baselines_bnn.legacy import old_baselines, old_gym
 from baselines_bnn.legacy.stand_ins import StandIn, missing_module
 
@@ -22,14 +24,14 @@ _NUMPY |= {"bool8": np.bool_, "float_": np.float64, "int0": np.intp, "string_": 
 
 
 class _Finder(Loader):
-    def __init__(self, fork: bool) -> None:
+    def __init__(self, fork: bool, alpha: bool) -> None:
         self._builders = {
-            "baselines": partial(old_baselines.module, fork=fork),
+            "baselines": partial(old_baselines.module, fork=fork, alpha=alpha),
             "gym": old_gym.module,
             "mujoco_py": partial(missing_module, message=old_gym.MUJOCO_PY),
         }
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return ModuleSpec(name, self, is_package=True) if name.partition(".")[0] in self._builders else None
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
@@ -58,12 +60,14 @@ def _import(real: Any, name: str, globals: Any = None, locals: Any = None, froml
     return found
 
 
-def install(fork: bool) -> None:
+def install(fork: bool, alpha: bool) -> None:
     if any(isinstance(finder, _Finder) for finder in sys.meta_path):  # a forked worker
         return
-    sys.meta_path.insert(0, _Finder(fork))
+    sys.meta_path.insert(0, _Finder(fork, alpha))
     builtins.__import__ = partial(_import, builtins.__import__)
-    subproc_vec_env.preparations.append(partial(install, fork))
+    startup, earlier = str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, [startup, *earlier])))
+    os.environ["BASELINES_BNN_LEGACY"] = json.dumps([fork, alpha])
     old_gym.loosen_gymnasium()
     constants = dict.fromkeys(("Inf", "Infinity", "infty", "PINF"), np.inf) | {"NINF": -np.inf, "NaN": np.nan}
     functions = {"product": np.prod, "alltrue": np.all, "sometrue": np.any, "asscalar": lambda a: a.item()}

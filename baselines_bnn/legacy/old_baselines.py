@@ -3,15 +3,17 @@
 import inspect
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 from baselines_bnn.bench import Monitor
 from baselines_bnn.errors import NotPortedError
+from baselines_bnn.fields import Flags
 from baselines_bnn.legacy.stand_ins import StandIn, missing_module
 from baselines_bnn.not_ported import GRAPH_ADVICE
+from baselines_bnn.storage.user_code import Builder
 
 
 def real_name(name: str, fork: bool) -> str:
@@ -26,11 +28,13 @@ def real_name(name: str, fork: bool) -> str:
     return f"baselines_bnn{rest}"
 
 
-def module(name: str, fork: bool) -> StandIn:
+def module(name: str, fork: bool, alpha: bool) -> StandIn:
     try:
         found = real_name(name, fork)
     except ImportError as error:
         return missing_module(name, str(error))
+    if alpha and {"ppo1", "trpo_mpi", "ddpg", "run", "policies"} & set(found.split(".")):
+        switch_to_alpha(fork)
     real = import_module(found)
     own = _additions(found.removeprefix("baselines_bnn").removeprefix(".fork2017"), real)
     if hasattr(real, "__path__"):  # a package's modules must come through here too
@@ -55,7 +59,7 @@ def _submodule(package: str, name: str) -> Any:
     return import_module(f"{package}.{name}")
 
 
-def _additions(name: str, real: Any) -> dict[str, Any]:
+def _additions(name: str, real: Any) -> Flags:
     if name == ".common.tf_util":
         from baselines_bnn.legacy.old_tensorflow import tf_util_names
 
@@ -85,7 +89,7 @@ def _seeded_parser(make: Callable[[], Any]) -> Any:
 
 def _ddpg_until_2018(current: Any) -> type:
     class DDPG(current):
-        def __init__(self, actor: Any, critic: Any, *args: Any, **keywords: Any) -> None:
+        def __init__(self, actor: Any, critic: Any, *args: object, **keywords: object) -> None:
             actor.as_until_2018()
             critic.as_until_2018()
             super().__init__(actor, critic, *args, **keywords)
@@ -102,10 +106,10 @@ def _reusable(current: Any) -> type:
     from baselines_bnn.legacy.variables import variables_of
 
     class MlpPolicy(current):
-        def __new__(cls, name: str = "", *args: Any, **keywords: Any) -> Any:
+        def __new__(cls, name: str = "", *args: object, **keywords: object) -> Any:
             return sessions.reused(name) or super().__new__(cls)
 
-        def __init__(self, name: str, *args: Any, **keywords: Any) -> None:
+        def __init__(self, name: str, *args: object, **keywords: object) -> None:
             if hasattr(self, "_init"):
                 raise NotPortedError(f"A policy's own _init builds a TensorFlow 1 graph: {GRAPH_ADVICE}.")
             if "scope" not in vars(self):
@@ -118,11 +122,12 @@ def _reusable(current: Any) -> type:
     return MlpPolicy
 
 
+@cache
 def switch_to_alpha(fork: bool) -> None:
     """Every critic that the script builds becomes the α-BNN: the fork's with the script's own settings for it."""
     from baselines_bnn.bnn.option import AlphaBNN
 
-    table: dict[str, dict[str, Any]] = {
+    table: dict[str, Flags] = {
         "common.policies:PolicyWithValue": {"alpha_bnn": AlphaBNN()},
         "ddpg.models:Critic": {"alpha_bnn": AlphaBNN(keep_prob=0.99)},
     }
@@ -138,9 +143,9 @@ def switch_to_alpha(fork: bool) -> None:
         setattr(owner, name, _filling(getattr(owner, name), values))
 
 
-def _filling(function: Callable[..., Any], values: dict[str, Any]) -> Callable[..., Any]:
+def _filling(function: Builder, values: Flags) -> Builder:
     @wraps(function)
-    def filled(*args: Any, **keywords: Any) -> Any:
+    def filled(*args: object, **keywords: object) -> Any:
         bound = inspect.signature(function).bind_partial(*args, **keywords)
         if "alpha_bnn" not in values or bound.arguments.get("critic") is None:
             bound.arguments |= {name: bound.arguments.get(name) or value for name, value in values.items()}

@@ -14,6 +14,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 from baselines_bnn.errors import NotPortedError
+from baselines_bnn.fields import Flags
 from baselines_bnn.legacy import gym_core, gym_registry, gym_wrappers
 from baselines_bnn.legacy.stand_ins import Missing, StandIn
 
@@ -38,7 +39,7 @@ def module(name: str) -> StandIn:
     return StandIn(name, own, real, partial(_lacking, name))
 
 
-def _contents(parts: list[str]) -> tuple[dict[str, Any], Any]:
+def _contents(parts: list[str]) -> tuple[Flags, Any]:
     core = {name: getattr(gym_core, name) for name in _CORE}
     registry = SimpleNamespace(all=gymnasium.registry.values, env_specs=gymnasium.registry)
     registration = {name: getattr(gym_registry, name) for name in ("make", "register", "spec")}
@@ -111,13 +112,23 @@ def np_random(seed: int | None = None) -> tuple[np.random.RandomState, int]:
 
 def _seed_all_spaces(seed: int | None = None) -> None:
     """Until 2019 all spaces drew from one generator."""
-    shared = np.random.default_rng(seed)
+    shared = gym_core.OldGenerator(np.random.PCG64(seed))
     spaces.Space.np_random = property(lambda space: shared)  # type: ignore[assignment, method-assign]
 
 
 def loosen_gymnasium() -> None:
     """Its classes serve as old Gym's, so that `isinstance` holds for stock tasks too. They take the old forms."""
     box, multi_discrete = spaces.Box.__init__, spaces.MultiDiscrete.__init__
+    discrete, of_parts, generator = spaces.Discrete.__init__, spaces.Dict.__init__, vars(spaces.Space)["np_random"]
+
+    @wraps(discrete)
+    def make_discrete(self: Any, *args: Any, **more: Any) -> None:
+        discrete(self, *args, **more)
+        self.n = int(self.n)
+
+    @wraps(of_parts)
+    def make_dict(self: Any, *args: Any, **parts: Any) -> None:
+        of_parts(self, *args, **dict(sorted(parts.items())))
 
     @wraps(box)
     def make_box(
@@ -145,6 +156,13 @@ def loosen_gymnasium() -> None:
         multi_discrete(self, nvec, *args, **more)
 
     for cls, name, value in (
+        (
+            spaces.Space,
+            "np_random",
+            property(lambda space: gym_core.OldGenerator(generator.fget(space).bit_generator), _set_generator),
+        ),
+        (spaces.Discrete, "__init__", make_discrete),
+        (spaces.Dict, "__init__", make_dict),
         (spaces.Box, "__init__", make_box),
         (spaces.Box, "contains", box_contains),
         (spaces.MultiDiscrete, "__init__", make_multi_discrete),
@@ -154,6 +172,10 @@ def loosen_gymnasium() -> None:
         (EnvSpec, "make", lambda spec, **keywords: gym_registry.make(spec.id, **keywords)),
     ):
         setattr(cls, name, value)
+
+
+def _set_generator(space: object, generator: np.random.RandomState | np.random.Generator) -> None:
+    vars(space)["_np_random"] = np.random.default_rng(generator)
 
 
 def _set_limit(spec: EnvSpec, limit: int) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from baselines_bnn.fields import Flags
 from baselines_bnn.legacy import sessions
 from baselines_bnn.legacy.stand_ins import Missing, StandIn
 from baselines_bnn.not_ported import GRAPH_ADVICE
@@ -71,7 +72,7 @@ def module() -> StandIn:
     return old
 
 
-def tf_util_names() -> dict[str, Any]:
+def tf_util_names() -> Flags:
     """What baselines' tf_util has on top of this package's."""
     names = {name: getattr(sessions, name) for name in ("make_session", "get_session", "in_session")}
     describes = {"normc_initializer": lambda std=1.0, axis=0: SimpleNamespace(std=std, axis=axis)}

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from baselines_bnn.agents import registry, snapshots
 from baselines_bnn.errors import NotPortedError
+from baselines_bnn.learners import registry, snapshots
 from baselines_bnn.legacy.variables import Statistic, variables_of
 from baselines_bnn.not_ported import GRAPH_ADVICE
+from baselines_bnn.storage.user_code import Builder
 
 _sessions: list["Session"] = []  # the last is the default
 _reuse = [False]
@@ -65,11 +66,11 @@ def reset_default_graph() -> None:
 class Operation(NamedTuple):
     action: Callable[[], Any]
 
-    def run(self, feed_dict: Any = None, session: Any = None) -> Any:
+    def run(self, feed_dict: object = None, session: object = None) -> Any:
         return self.action()
 
 
-def no_op(*args: Any, **keywords: Any) -> Operation:
+def no_op(*args: object, **keywords: object) -> Operation:
     """Also the initialisers of variables, which get their values when they are made."""
     return Operation(lambda: None)
 
@@ -79,7 +80,7 @@ def assign(ref: tf.Variable, value: Any, **keywords: Any) -> Operation:
 
 
 class Session:
-    def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
+    def __init__(self, target: str = "", graph: Graph | None = None, config: object = None) -> None:
         self.graph, self._entered = graph or get_default_graph(), ExitStack()
 
     def __enter__(self) -> "Session":
@@ -96,7 +97,7 @@ class Session:
     def close(self) -> None:
         self._entered.close()
 
-    def run(self, fetches: Any, feed_dict: Any = None, **options: Any) -> Any:
+    def run(self, fetches: Any, feed_dict: object = None, **options: object) -> Any:
         if isinstance(fetches, Operation) and not feed_dict:
             return fetches.run()
         if isinstance(fetches, dict):
@@ -119,15 +120,17 @@ def get_default_session() -> Session | None:
     return _sessions[-1] if _sessions else Session() if get_default_graph().agents else None
 
 
-def make_session(config: Any = None, num_cpu: Any = None, make_default: bool = False, graph: Any = None) -> Session:
+def make_session(
+    config: object = None, num_cpu: object = None, make_default: bool = False, graph: Graph | None = None
+) -> Session:
     return (InteractiveSession if make_default else Session)(graph=graph)
 
 
-def get_session(config: Any = None) -> Session:
+def get_session(config: object = None) -> Session:
     return get_default_session() or InteractiveSession()
 
 
-def in_session(function: Callable[..., Any]) -> Callable[..., Any]:
+def in_session(function: Builder) -> Builder:
     @wraps(function)
     def inside(*args: Any, **keywords: Any) -> Any:
         with Session():
@@ -162,11 +165,11 @@ def reused(name: str) -> Any:
 class Saver:
     """It saves and restores whole agents: those that own `var_list`, or else all of the session's graph."""
 
-    def __init__(self, var_list: Any = None, *, max_to_keep: int | None = 5, **options: Any) -> None:
+    def __init__(self, var_list: Any = None, *, max_to_keep: int | None = 5, **options: object) -> None:
         self._variables, self.last_checkpoints = var_list, list[str]()
         self._kept = None if "keep_checkpoint_every_n_hours" in options else max_to_keep
 
-    def save(self, sess: Any, save_path: Any, global_step: Any = None, **options: Any) -> str:
+    def save(self, sess: Any, save_path: Any, global_step: Any = None, **options: object) -> str:
         prefix = os.fspath(save_path) + ("" if global_step is None else f"-{int(global_step)}")
         self.last_checkpoints = [*(other for other in self.last_checkpoints if other != prefix), prefix]
         snapshots.save_checkpoint(prefix, self._agents(sess))
@@ -185,7 +188,7 @@ class Saver:
 
 
 class FileWriter:
-    def __init__(self, logdir: str, graph: Any = None, **options: Any) -> None:
+    def __init__(self, logdir: str, graph: object = None, **options: object) -> None:
         self._writer = tf.summary.create_file_writer(os.fspath(logdir))
         self.flush, self.close = self._writer.flush, self._writer.close
 
@@ -194,5 +197,5 @@ class FileWriter:
             tf.summary.experimental.write_raw_pb(summary.SerializeToString(), step=int(global_step or 0))
         self.flush()
 
-    def add_graph(self, graph: Any, *args: Any) -> None:
+    def add_graph(self, graph: object, *args: object) -> None:
         """There are no operations to draw."""

@@ -1,13 +1,11 @@
 """Compiled functions that are cheap to call, and flat views of variables."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-
-from baselines_bnn.nn import changes
-from baselines_bnn.system import compile_cache
 
 
 class Compiled:
@@ -19,57 +17,42 @@ class Compiled:
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., object],
         jit_compile: bool = True,
         any_length: bool = False,
-        writes: bool = True,
-        alone: bool = False,
     ) -> None:
-        """any_length: one trace serves every length of the first array. writes: whether it may change a variable.
-
-        alone: no other rank of this host can compile it in our stead, as when it meets them through MPI.
-        """
+        """With `any_length`, one trace serves every length of the first array."""
         self._function, self._jit_compile, self._any_length = function, jit_compile, any_length
-        self._writes, self._alone = writes, alone
-        self._traces: dict[tuple[Any, ...], Any] = {}
+        self._traces: dict[tuple[object, ...], tf.types.experimental.ConcreteFunction] = {}
         self._device: str | None = None
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Any:
         leaves = [tf.constant(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in tf.nest.flatten(arguments)]
         key = [(tuple(leaf.shape), leaf.dtype) if isinstance(leaf, tf.Tensor) else leaf for leaf in leaves]
         if self._any_length:
             key[0] = ((None, *key[0][0][1:]), key[0][1])
         tensors = [leaf for leaf in leaves if isinstance(leaf, tf.Tensor)]
-        if concrete := self._traces.get(tuple(key)):
-            return self._run(concrete, tensors)
-        concrete = self._trace(arguments, tuple(key))
-        with compile_cache.compiling(take_turns=not self._alone):
-            return self._run(concrete, tensors)
-
-    def _run(self, concrete: Any, tensors: list[tf.Tensor]) -> Any:
-        if self._writes:
-            changes.announce()
+        concrete = self._traces.get(tuple(key)) or self._trace(arguments, tuple(key))
         if self._device is None:
             return concrete._call_flat(tensors, concrete.captured_inputs)
         with tf.device(self._device):
             return concrete(*tensors)
 
-    def _trace(self, structure: Any, key: tuple[Any, ...]) -> Any:
-        def flat_function(*tensors: tf.Tensor) -> Any:
+    def _trace(self, structure: object, key: tuple[object, ...]) -> tf.types.experimental.ConcreteFunction:
+        def flat_function(*tensors: tf.Tensor) -> object:
             supply = iter(tensors)
             leaves = [next(supply) if isinstance(entry, tuple) else entry for entry in key]
             return self._function(*tf.nest.pack_sequence_as(structure, leaves))
 
         function = tf.function(flat_function, jit_compile=self._jit_compile, autograph=False)
-        with changes.announced_trace():
-            specs = [tf.TensorSpec(*entry) for entry in key if isinstance(entry, tuple)]
-            self._traces[key] = function.get_concrete_function(*specs)
+        specs = [tf.TensorSpec(*entry) for entry in key if isinstance(entry, tuple)]
+        self._traces[key] = function.get_concrete_function(*specs)
         if tf.config.get_visible_devices("GPU"):  # left alone, TensorFlow would run it there, away from its variables
             self._device = next((variable.device for variable in self._traces[key].variables), "/CPU:0")
         return self._traces[key]
 
 
-def xla(function: Callable[..., Any]) -> Any:
+def xla(function: Callable[..., object]) -> tf.types.experimental.PolymorphicFunction:
     """One XLA computation inside a graph that is being traced."""
     return tf.function(function, jit_compile=True, autograph=False)
 
@@ -83,8 +66,22 @@ def unflatten(flat: tf.Tensor, like: Sequence[tf.Variable]) -> list[tf.Tensor]:
     return [tf.reshape(piece, variable.shape) for piece, variable in zip(pieces, like, strict=True)]
 
 
+def assign_all(variables: Sequence[tf.Variable], values: Sequence[tf.Tensor]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
+
+
 def flat_gradient(tape: tf.GradientTape, target: tf.Tensor, variables: Sequence[tf.Variable]) -> tf.Tensor:
     return flatten(tape.gradient(target, variables, unconnected_gradients="zero"))
+
+
+def change_detector(variables: Sequence[tf.Variable]) -> Callable[[], bool]:
+    """A function that says whether any of these variables has changed since its last call."""
+    with tf.device(variables[0].device):
+        copies = [tf.Variable(variable, trainable=False) for variable in variables]
+    differs = Compiled(lambda: tf.reduce_any([tf.reduce_any(a != b) for a, b in zip(variables, copies, strict=True)]))
+    update = Compiled(partial(assign_all, copies, variables), jit_compile=False)
+    return lambda: bool(differs().numpy()) and update() is None
 
 
 class FlatView:
@@ -94,14 +91,10 @@ class FlatView:
         self.variables = list(variables)
         self.size = sum(variable.shape.num_elements() for variable in self.variables)
 
-        def assign(flat: tf.Tensor) -> None:
-            for variable, value in zip(self.variables, unflatten(flat, self.variables), strict=True):
-                variable.assign(value)
-
-        self._assign = Compiled(assign, jit_compile=False)
-        self._read = Compiled(
-            lambda: [tf.identity(variable) for variable in self.variables], jit_compile=False, writes=False
+        self._assign = Compiled(
+            lambda flat: assign_all(self.variables, unflatten(flat, self.variables)), jit_compile=False
         )
+        self._read = Compiled(lambda: [tf.identity(variable) for variable in self.variables], jit_compile=False)
 
     def arrays(self) -> list[np.ndarray]:
         """The variables' values, in one call to TensorFlow."""

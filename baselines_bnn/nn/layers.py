@@ -1,33 +1,26 @@
 """The networks that actors and critics are made of."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from baselines_bnn.errors import UsageError
-from baselines_bnn.nn.changes import Variable
-
-LEAK = 0.2
-LAYER_NORM_EPSILON = 1e-12  # as in TensorFlow 1's layer_norm
+from baselines_bnn.nn.compiled import Compiled
+from baselines_bnn.nn.numpy_network import LAYER_NORM_EPSILON, LEAK, Arrays, NumpyNetwork, Standardizer
+from baselines_bnn.storage.user_code import Builder
 
 
 class Activation(NamedTuple):
     forward: Callable[[tf.Tensor], tf.Tensor]
     backward: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # (output, its gradient) -> the input's gradient
-    in_place: Callable[[np.ndarray], Any]  # `forward` on a NumPy array
 
 
-_ZERO = np.zeros(())  # NumPy converts a Python 0 anew on every call
 ACTIVATIONS = {
-    "relu": Activation(tf.nn.relu, lambda y, g: tf.where(y > 0, g, 0.0), lambda x: np.maximum(x, _ZERO, out=x)),
-    "tanh": Activation(tf.tanh, lambda y, g: g * (1 - y * y), lambda x: np.tanh(x, out=x)),
-    "leaky_relu": Activation(
-        lambda x: tf.nn.leaky_relu(x, LEAK),
-        lambda y, g: tf.where(y > 0, g, LEAK * g),
-        lambda x: np.maximum(x, LEAK * x, out=x),
-    ),
+    "relu": Activation(tf.nn.relu, lambda y, g: tf.where(y > 0, g, 0.0)),
+    "tanh": Activation(tf.tanh, lambda y, g: g * (1 - y * y)),
+    "leaky_relu": Activation(lambda x: tf.nn.leaky_relu(x, LEAK), lambda y, g: tf.where(y > 0, g, LEAK * g)),
 }
 
 
@@ -59,10 +52,15 @@ INITIALIZERS = {
 }
 
 
+_NAMES = {"w": "kernel", "b": "bias", "gain": "LayerNorm/gamma", "shift": "LayerNorm/beta"}  # as in baselines
+
+
 class Dense:
     """x · w + b, then an optional layer norm, then an optional activation. A kernel [K, n, H] makes K such layers."""
 
-    def __init__(self, kernel: np.ndarray, activation: str | None = None, layer_norm: bool = False) -> None:
+    def __init__(
+        self, kernel: np.ndarray, activation: str | None = None, layer_norm: bool = False, name: str = "dense"
+    ) -> None:
         self.width = kernel.shape[-1]
         self.activation = activation
         self.layer_norm = layer_norm
@@ -70,7 +68,9 @@ class Dense:
         initial = {"w": kernel, "b": np.zeros(row)}
         if layer_norm:
             initial |= {"gain": np.ones(row), "shift": np.zeros(row)}
-        self.variables = {name: Variable(value.astype(np.float32), name=name) for name, value in initial.items()}
+        self.variables = {
+            key: tf.Variable(np.float32(value), name=f"{name}/{_NAMES[key]}") for key, value in initial.items()
+        }
 
     def linear(self, inputs: tf.Tensor, joined: tf.Tensor | None = None) -> tf.Tensor:
         """inputs: [B, n] or [K, B, n]. joined: [B, m] further inputs, the same in every pass."""
@@ -102,9 +102,10 @@ class Dense:
 class Trunk:
     """A user's Keras model or tf.Module in the place of a first hidden layer."""
 
-    def __init__(self, build: Callable[[tuple[int, ...]], Any], input_shape: tuple[int, ...]) -> None:
+    def __init__(self, build: Builder, input_shape: tuple[int, ...]) -> None:
         self._build, self.input_shape = build, input_shape
         self.module = build(input_shape)
+        self._copies: dict[str, tuple[Trunk, Compiled]] = {}
         self.width = int(np.prod(self.module(tf.zeros([1, *input_shape])).shape[1:]))
         # A Keras 3 variable wraps the tf.Variable in `value`; on a tf.Variable, `value` is a method.
         own = [v if isinstance(v, tf.Variable) else v.value for v in self.module.variables]
@@ -112,12 +113,19 @@ class Trunk:
         trainable = {id(v if isinstance(v, tf.Variable) else v.value) for v in self.module.trainable_variables}
         self.frozen = {name for name, variable in self.variables.items() if id(variable) not in trainable}
 
-    def twin(self) -> "Trunk":
-        """The same architecture with variables of its own."""
-        twin = Trunk(self._build, self.input_shape)
-        if {id(v) for v in twin.variables.values()} & {id(v) for v in self.variables.values()}:
-            raise UsageError("The network builder must make a new model on each call, but two calls shared variables.")
-        return twin
+    def on_arrays(self, weights: Arrays, role: str) -> Callable[[np.ndarray], np.ndarray]:
+        """The trunk with other weights, as a function on arrays. Each role, such as "perturbed", has one copy."""
+        if role not in self._copies:
+            copy = Trunk(self._build, self.input_shape)
+            if {id(v) for v in copy.variables.values()} & {id(v) for v in self.variables.values()}:
+                raise UsageError(
+                    "The network builder must make a new model on each call, but two calls shared variables."
+                )
+            self._copies[role] = copy, Compiled(copy.linear, jit_compile=False, any_length=True)
+        copy, features = self._copies[role]
+        for name, variable in copy.variables.items():
+            variable.assign(weights[f"{name}0"])
+        return lambda x: features(x).numpy()
 
     def linear(self, inputs: tf.Tensor, joined: tf.Tensor | None = None) -> tf.Tensor:
         if joined is not None:
@@ -134,14 +142,25 @@ class Weights:
     variables: dict[str, tf.Variable]
     trainable: dict[str, tf.Variable]
 
-    def get_state(self) -> dict[str, np.ndarray]:
+    def get_state(self) -> Arrays:
         return {name: variable.numpy() for name, variable in self.variables.items()}
 
-    def set_state(self, state: dict[str, np.ndarray]) -> None:
+    def set_state(self, state: Arrays) -> None:
         if len(state.keys() - {"logstd"}) > len(self.variables):
             raise ValueError("it has more variables than this network")
         for name, variable in self.variables.items():
             variable.assign(state[name])
+
+
+LayerNames = Callable[..., str]  # from a layer's number, and whether it is the output layer, to its name
+
+
+def ppo_names(index: int, is_output: bool = False) -> str:
+    return "final" if is_output else f"fc{index + 1}"
+
+
+def ddpg_names(index: int, is_output: bool = False) -> str:
+    return "output" if is_output else f"mlp_fc{index}"
 
 
 def require_action_layer(action_layer: int, layers: int) -> None:
@@ -167,20 +186,25 @@ class Network(Weights):
         action_size: int = 0,
         action_layer: int = 0,
         rng: np.random.Generator | None = None,
+        name_of: LayerNames = ppo_names,
     ) -> None:
         # As in baselines, NumPy's global seed decides the initial weights.
         rng = rng or np.random.default_rng(np.random.randint(2**31))
         self.input_size, self.action_size, self.action_layer = input_size, action_size, action_layer
-        self.trunk = trunk
+        self.trunk, self.activation = trunk, activation
         self.hidden: list[Dense | Trunk] = [trunk] if trunk else []
         draw, scale = INITIALIZERS[initializer]
         for width in hidden_sizes:
             fan_in = self.hidden[-1].width if self.hidden else input_size
             fan_in += action_size if len(self.hidden) == action_layer else 0
-            self.hidden.append(Dense(draw(rng, (fan_in, width), scale), activation, layer_norm))
+            self.hidden.append(
+                Dense(draw(rng, (fan_in, width), scale), activation, layer_norm, name_of(len(self.hidden)))
+            )
         require_action_layer(action_layer, len(self.hidden))
         draw, _ = INITIALIZERS[output_initializer]
-        self.output = Dense(draw(rng, (self.hidden[-1].width, output_size), output_scale))
+        self.output = Dense(
+            draw(rng, (self.hidden[-1].width, output_size), output_scale), name=name_of(len(self.hidden), True)
+        )
 
         layers = [*self.hidden, self.output]
         self.variables = {f"{name}{i}": v for i, layer in enumerate(layers) for name, v in layer.variables.items()}
@@ -198,3 +222,9 @@ class Network(Weights):
 
     def joined_at(self, index: int, action: tf.Tensor | None) -> tf.Tensor | None:
         return action if index == self.action_layer else None
+
+    def on_arrays(self, weights: Arrays, standardizer: Standardizer | None, role: str = "actor") -> NumpyNetwork:
+        """This network with those weights, in NumPy."""
+        return NumpyNetwork(
+            weights, self.activation, standardizer, self.trunk.on_arrays(weights, role) if self.trunk else None
+        )

@@ -1,97 +1,106 @@
-"""A copy of an actor's weights that acts without TensorFlow: one call to that costs more than a MuJoCo step."""
+"""Networks as arrays: they act without TensorFlow, one call to which costs more than a MuJoCo step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from threading import get_ident
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from baselines_bnn.nn.changes import Watcher
-from baselines_bnn.nn.compiled import Compiled, FlatView
-from baselines_bnn.nn.layers import ACTIVATIONS, LAYER_NORM_EPSILON, Dense, Network
+LEAK = 0.2
+LAYER_NORM_EPSILON = 1e-12  # as in TensorFlow 1's layer_norm
+Arrays = dict[str, np.ndarray]  # w0, b0, w1, …, and for a layer norm gain0, shift0, …
+_InPlace = Callable[[np.ndarray], object]
+_ZERO = np.zeros(())  # NumPy converts a Python 0 anew on every call
+_IN_PLACE: dict[str, _InPlace] = {
+    "relu": lambda x: np.maximum(x, _ZERO, out=x),
+    "tanh": lambda x: np.tanh(x, out=x),
+    "leaky_relu": lambda x: np.maximum(x, LEAK * x, out=x),
+}
+
+
+class Standardizer(NamedTuple):
+    """Turns flat observations into what the networks see."""
+
+    mean: np.ndarray
+    std: np.ndarray
+    low: float
+    high: float
+
+    def __call__(self, flat: np.ndarray) -> np.ndarray:
+        x = flat.astype(np.float32)
+        x -= self.mean
+        x /= self.std
+        return np.minimum(np.maximum(x, self.low, out=x), self.high, out=x)
+
+
+def standardize(flat: np.ndarray, standardizer: Standardizer | None) -> np.ndarray:
+    return standardizer(flat) if standardizer else flat.astype(np.float32)
+
+
+def layer_numbers(weights: Arrays) -> list[int]:
+    """The numbers of the dense layers. They start at 1 where a user's trunk is layer 0."""
+    return sorted(int(name[1:]) for name in weights if name[0] == "w")
 
 
 class NumpyNetwork:
-    """Computes `network` on an agent's raw, flat observations, with the weights of the last `refresh` or `set_state`.
+    """An actor on raw, flat observations. Its weights never change, and threads may share it.
 
     At this size the number of NumPy calls is the whole cost. So each bias is the last row of its matrix and meets a
     constant 1, and the observation normaliser is folded into the first matrix, in float64 so that no digits cancel.
     """
 
-    def __init__(self, network: Network, agent: Any, more: Mapping[str, Any] | None = None) -> None:
-        """more: further variables, whose values `get_state` gives too."""
-        self._agent, self._variables = agent, {**network.variables, **(more or {})}
-        self._flat, self._watcher = FlatView(list(self._variables.values())), Watcher(self._variables.values())
-        self._dense = {
-            i: layer for i, layer in enumerate([*network.hidden, network.output]) if isinstance(layer, Dense)
-        }
-        self._trunk = network.trunk.twin() if network.trunk else None
-        if self._trunk:  # a user's network has no NumPy form, so it runs as a concrete function
-            self._features = Compiled(self._trunk.linear, jit_compile=False, any_length=True, writes=False)
-        self._weights: dict[str, np.ndarray] = {}
+    def __init__(
+        self,
+        weights: Arrays,
+        activation: str,
+        standardizer: Standardizer | None,
+        trunk: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> None:
+        """`trunk` is a user's network, which takes the place of the first layer."""
+        self.weights, self._standardizer, self._trunk = weights, standardizer, trunk
+        layers = layer_numbers(weights)
+        self._matrices = [np.vstack([weights[f"w{i}"], weights[f"b{i}"]], dtype=np.float64) for i in layers]
+        self._activations = [
+            partial(_layer_norm, weights[f"gain{i}"], weights[f"shift{i}"], _IN_PLACE[activation])
+            if f"gain{i}" in weights
+            else _IN_PLACE[activation]
+            for i in layers[:-1]
+        ]
+        self._low, self._high = np.array(-np.inf), np.array(np.inf)
+        if standardizer and not trunk:
+            mean, std = standardizer.mean.astype(np.float64), standardizer.std.astype(np.float64)
+            self._low, self._high = mean + standardizer.low * std, mean + standardizer.high * std
+            kernel = self._matrices[0][:-1] / std[:, None]
+            self._matrices[0] = np.vstack([kernel, self._matrices[0][-1] - mean @ kernel])
+        self._buffers: dict[int, tuple[Any, ...]] = {}  # by thread
 
     def __call__(self, flat: np.ndarray) -> np.ndarray:
-        """Outputs for [n] or [B, n]."""
-        if self._agent.ob_rms and self._agent.ob_rms.mean is not self._folded_mean:
-            self._prepare()
+        """The outputs for one observation [n], or for a batch [B, n]."""
+        if flat.ndim == 2 and len(flat) == 1:  # a vector is quicker than a matrix of one row
+            return self(flat[0])[None]
         if self._trunk:
-            rows = self._features(np.atleast_2d(self._agent.normalize(flat))).numpy()
-            flat = rows.reshape(*flat.shape[:-1], -1)
-        inputs, hidden, last_inputs, last_matrix = self._by_shape.get(flat.shape) or self._buffers(flat.shape)
-        product: Any = np.ndarray.dot if flat.ndim == 1 else np.matmul  # dot is quicker, but needs a contiguous output
+            flat = self._trunk(np.atleast_2d(standardize(flat, self._standardizer))).reshape(*flat.shape[:-1], -1)
+        buffers = self._buffers.get(get_ident())
+        if buffers is None or buffers[0].shape != flat.shape:
+            buffers = self._buffers[get_ident()] = self._new_buffers(flat.shape)
+        inputs, hidden, last_inputs, product = buffers
         np.minimum(np.maximum(flat, self._low), self._high, out=inputs)
-        for with_one, matrix, outputs, in_place in hidden:
+        for with_one, matrix, outputs, activate in hidden:
             product(with_one, matrix, outputs)
-            in_place(outputs)
-        return last_inputs.dot(last_matrix)
+            activate(outputs)
+        return last_inputs.dot(self._matrices[-1])
 
-    def refresh(self) -> None:
-        """Take the network's present weights."""
-        if self._watcher.is_stale():
-            self.set_state(dict(zip(self._variables, self._flat.arrays(), strict=True)))
-            self._watcher.mark_fresh()
-
-    def get_state(self) -> dict[str, np.ndarray]:
-        return self._weights
-
-    def set_state(self, weights: dict[str, np.ndarray]) -> None:
-        self._weights = weights
-        for name, variable in self._trunk.variables.items() if self._trunk else ():
-            variable.assign(weights[f"{name}0"])
-        self._matrices = [np.vstack([weights[f"w{i}"], weights[f"b{i}"]], dtype=np.float64) for i in self._dense]
-        self._unfolded = self._matrices[0]
-        self._prepare()
-
-    def _prepare(self) -> None:
-        rms = self._agent.ob_rms
-        self._folded_mean = rms and rms.mean
-        self._low, self._high = np.array(-np.inf), np.array(np.inf)
-        if rms and not self._trunk:
-            mean, std = rms.mean.astype(np.float64), rms.std.astype(np.float64)
-            self._low, self._high = (mean + bound * std for bound in self._agent.ob_clip)
-            kernel = self._unfolded[:-1] / std[:, None]
-            self._matrices[0] = np.vstack([kernel, self._unfolded[-1] - mean @ kernel])
-        self._by_shape: dict[tuple[int, ...], tuple[Any, ...]] = {}
-
-    def _buffers(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
-        """Each layer writes into all but the last entry of the next one's input."""
+    def _new_buffers(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
+        """Each layer writes into all but the last entry of the next layer's input."""
         inputs = [np.ones((*shape[:-1], len(matrix))) for matrix in self._matrices]
-        steps = zip(inputs, self._matrices, inputs[1:], self._dense.items(), strict=False)
-        hidden = [(x, matrix, following[..., :-1], self._activation(*layer)) for x, matrix, following, layer in steps]
-        self._by_shape = {shape: (inputs[0][..., :-1], hidden, inputs[-1], self._matrices[-1])}  # the next call's too
-        return self._by_shape[shape]
-
-    def _activation(self, index: int, layer: Dense) -> Callable[[np.ndarray], object]:
-        assert layer.activation
-        activate = ACTIVATIONS[layer.activation].in_place
-        if layer.layer_norm:
-            return partial(layer_norm_in_place, self._weights[f"gain{index}"], self._weights[f"shift{index}"], activate)
-        return activate
+        outputs = [following[..., :-1] for following in inputs[1:]]
+        hidden = list(zip(inputs, self._matrices, outputs, self._activations, strict=False))
+        product = np.ndarray.dot if len(shape) == 1 else np.matmul  # dot is quicker, but needs a contiguous output
+        return inputs[0][..., :-1], hidden, inputs[-1], product
 
 
-def layer_norm_in_place(
-    gain: np.ndarray, shift: np.ndarray, activate: Callable[[np.ndarray], object], x: np.ndarray
-) -> None:
+def _layer_norm(gain: np.ndarray, shift: np.ndarray, activate: _InPlace, x: np.ndarray) -> None:
     width = x.shape[-1]
     x -= x.sum(axis=-1, keepdims=True) / width
     x *= gain / np.sqrt((x * x).sum(axis=-1, keepdims=True) / width + LAYER_NORM_EPSILON)

@@ -1,20 +1,9 @@
-"""A small perceptron that is fitted once, to episodes, and then evaluated in NumPy."""
+"""A small fitted perceptron, in NumPy. fitting.py makes one."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
-
-from baselines_bnn.nn.compiled import Compiled
-
-_WIDTH, _BATCH, _STEPS_PER_ROUND, _ROUNDS, _PATIENCE = 64, 128, 200, 60, 8
-_STEP_SIZE = 4e-3
-_NUMBERS_PER_FIT = 5e8  # wide inputs get fewer rounds, so that a fit stays within seconds
-
-Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # outputs and standardised targets to losses
 
 
 class Standard(NamedTuple):
@@ -44,61 +33,9 @@ class Regression(NamedTuple):
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """The outputs, which are in the units of the standardised targets."""
         x = self.inputs(np.minimum(np.maximum(x, self.bounds[0]), self.bounds[1]))
-        return _forward(self.weights, x.astype(np.float32), np.maximum)
+        return perceptron(self.weights, x.astype(np.float32), np.maximum)
 
 
-def fit(
-    episodes: Sequence[tuple[np.ndarray, np.ndarray]], size: int, loss: Loss, rng: np.random.Generator
-) -> Regression:
-    """Episodes of inputs [T, n] and targets [T, m] count equally. A fifth of them decides when to stop."""
-    x, y = (np.concatenate(column) for column in zip(*episodes, strict=True))
-    inputs, targets, bounds = Standard.of(x), Standard.of(y), np.array([x.min(axis=0), x.max(axis=0)])
-    x, y = inputs(x).astype(np.float32), targets(y).astype(np.float32)
-    lengths = np.array([len(one) for one, _ in episodes])
-    starts, held = np.cumsum(lengths) - lengths, len(episodes) // 5
-
-    def draw(first: int, stop: int, *shape: int) -> tuple[np.ndarray, np.ndarray]:
-        chosen = rng.integers(first, stop, shape)
-        rows = starts[chosen] + rng.integers(lengths[chosen])
-        return x[rows], y[rows]
-
-    weights: list[Any] = []
-    for fan_in, fan_out in pairwise([x.shape[1], _WIDTH, _WIDTH, size]):
-        weights += [np.float32(rng.normal(0, fan_in**-0.5, (fan_in, fan_out))), np.zeros(fan_out, np.float32)]
-    weights[-2] *= 0.1
-    state = weights, [0 * w for w in weights], [0 * w + 1e-2 for w in weights]
-    one_round, check = Compiled(partial(_round, loss), writes=False), draw(0, held or len(episodes), 4096)
-    rounds = int(np.clip(_NUMBERS_PER_FIT / (_STEPS_PER_ROUND * _BATCH * (x.shape[1] + size)), 2, _ROUNDS))
-    rounds = min(rounds, 10 + len(x) // 200)
-    best, best_round = np.inf, 0
-    for index in range(rounds):
-        step_size = np.array(_STEP_SIZE * (1 - index / rounds), np.float32)
-        state, error = one_round(state, draw(held, len(episodes), _STEPS_PER_ROUND, _BATCH), check, step_size)
-        if error < best:
-            best, best_round, weights = float(error), index, [w.numpy() for w in state[0]]
-        if index >= best_round + _PATIENCE:
-            break
-    return Regression(inputs, targets, weights, bounds)
-
-
-def _round(loss: Loss, state: Any, batches: Any, check: Any, step_size: tf.Tensor) -> Any:
-    """Adam's steps. Its second moments start high, which stands in for the correction of their bias."""
-
-    def mean_loss(weights: Any, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_mean(loss(_forward(weights, x, tf.maximum), y))
-
-    def step(state: Any, batch: Any) -> Any:
-        weights, first, second = state
-        gradients = tf.gradients(mean_loss(weights, *batch), weights)
-        first = [0.9 * m + 0.1 * g for m, g in zip(first, gradients, strict=True)]
-        second = [0.99 * v + 0.01 * g * g for v, g in zip(second, gradients, strict=True)]
-        moves = (step_size * m * tf.math.rsqrt(v + 1e-16) for m, v in zip(first, second, strict=True))
-        return [w - move for w, move in zip(weights, moves, strict=True)], first, second
-
-    state = tf.foldl(step, batches, state)
-    return state, mean_loss(state[0], *check)
-
-
-def _forward(weights: Sequence[Any], x: Any, maximum: Any) -> Any:
+def perceptron(weights: Sequence[Any], x: Any, maximum: Any) -> Any:
     w0, b0, w1, b1, w2, b2 = weights
     return maximum(maximum(x @ w0 + b0, 0.0) @ w1 + b1, 0.0) @ w2 + b2

@@ -1,25 +1,20 @@
 """Keywords for `pposgd_simple.learn`: the paper's, and baselines'."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
-from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Needs, inherited, setting
+from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Flags, Switch, inherited, setting
+from baselines_bnn.storage.user_code import Builder
 from baselines_bnn.training.settings import OnPolicySettings, require_within
 
 __all__ = ["mujoco", "paper"]
 
 
-_SCHEDULE = Needs("--schedule linear", lambda s: s.schedule == "linear")
-_SECOND_STEP = Needs(
-    "more than one gradient step per batch",
-    lambda s: s.optim_epochs > 1 or 0 < 2 * (s.optim_batchsize or 0) <= s.timesteps_per_actorbatch,
-    reset=False,
-)
-_SECOND_EPOCH = Needs("--optim_epochs above 1", lambda s: s.optim_epochs > 1)
+_SCHEDULE = Switch("--schedule linear", lambda s: s.schedule == "linear")
+_SECOND_EPOCH = Switch("--optim_epochs above 1", lambda s: s.optim_epochs > 1)
 _OF_THE_POLICY = ("alpha_bnn", "critic", "initializer", "initial_logstd", "exact_normalizer")
-_TUNED: dict[str, Any] = {
+_TUNED: Flags = {
     "normalize_returns": True, "exact_normalizer": True, "lam": 0.95, "initial_logstd": -0.5, "anneal_clip": False,
     "recompute_advantages": True, "layer_norm": True,
 }  # fmt: skip
@@ -36,13 +31,13 @@ class Settings(OnPolicySettings):
     module: ClassVar[str] = "baselines_bnn.ppo1.pposgd_simple"
     steps_keyword: ClassVar[str] = "max_timesteps"
     log_key: ClassVar[str] = "loss_pol_surr"
-    paper_options: ClassVar[dict[str, dict[str, Any]]] = {
+    paper_options: ClassVar[dict[str, Flags]] = {
         "hopper": {"keep_prob": 0.95, "mc_samples": 25},
         "halfcheetah": {"keep_prob": 0.75},
         "walker2d": {"keep_prob": 0.95, "mc_samples": 25},
         "": {"keep_prob": 0.95},
     }
-    tuned: ClassVar[dict[str, dict[str, Any]]] = {
+    tuned: ClassVar[dict[str, Flags]] = {
         "ensemble": _LONG_HORIZON | {"mc_samples": 2},
         "alpha": _SHORT_HORIZON | {"dropout_layers": "last", "mc_samples": 16, "keep_prob_V": 0.99, "alpha": 0.5},
         "plain": _LONG_HORIZON,
@@ -52,20 +47,20 @@ class Settings(OnPolicySettings):
     gamma: float = inherited(OnPolicySettings, "gamma", 0.995)
     lam: float = inherited(OnPolicySettings, "lam", 0.97)
     timesteps_per_actorbatch: int = setting(2048, "steps per rank and update", COUNT, aliases=["timesteps_per_batch"])
-    clip_param: float = setting(0.2, "ε of the clipped surrogate", POSITIVE, _SECOND_STEP)
-    anneal_clip: bool = setting(True, "let ε follow the schedule", None, _SCHEDULE, _SECOND_STEP)
+    clip_param: float = setting(0.2, "the clip range ε", POSITIVE)
+    anneal_clip: bool = setting(True, "let the clip range follow the schedule", None, _SCHEDULE)
     entcoeff: float = setting(0.0, "weight of the entropy bonus", FINITE)
     optim_epochs: int = setting(10, "passes over each batch", COUNT)
-    optim_stepsize: float = setting(3e-4, "Adam's step size", NOT_NEGATIVE)
+    optim_stepsize: float = setting(3e-4, "the learning rate", NOT_NEGATIVE)
     optim_batchsize: int = setting(64, "minibatch size; 0 is the whole batch", WHOLE)
     adam_epsilon: float = setting(1e-5, "Adam's ε", POSITIVE)
-    schedule: str = setting("linear", "of the step size", ("constant", "linear"))
-    schedule_end: float = setting(0.0, "the share of the step size at which the schedule ends", UNIT, _SCHEDULE)
+    schedule: str = setting("linear", "how the learning rate changes", ("constant", "linear"))
+    schedule_end: float = setting(0.0, "the share of the learning rate at which the schedule ends", UNIT, _SCHEDULE)
     max_grad_norm: float | None = setting(None, "limit on the norm of the actor's gradient, and the critic's", POSITIVE)
-    recompute_advantages: bool = setting(False, "value the batch anew before each epoch", None, _SECOND_EPOCH)
+    recompute_advantages: bool = setting(False, "compute the advantages again before each epoch", None, _SECOND_EPOCH)
 
     @staticmethod
-    def check_together(values: Any) -> None:
+    def check_together(values: object) -> None:
         for name in ("optim_batchsize", "num_env"):
             require_within(values, name, "timesteps_per_actorbatch")
 
@@ -73,7 +68,7 @@ class Settings(OnPolicySettings):
     def steps_per_iteration(self) -> int:
         return self.timesteps_per_actorbatch
 
-    def learn_keywords(self, builder: Callable[..., Any] | None = None) -> dict[str, Any]:
+    def learn_keywords(self, builder: Builder | None = None) -> Flags:
         keywords = super().learn_keywords(builder)
         policy = {name: keywords.pop(name) for name in _OF_THE_POLICY if name in keywords}
         actor, critic = self.network(False, self.actor_widths), self.network(self.layer_norm, self.critic_widths)
@@ -84,18 +79,18 @@ class Settings(OnPolicySettings):
         return size, self.optim_epochs * (self.timesteps_per_actorbatch // size)
 
 
-def _mlp_policy(name: str, ob_space: Any, ac_space: Any, **keywords: Any) -> Any:
+def _mlp_policy(name: str, *spaces: Any, **keywords: Any) -> object:
     from baselines_bnn.ppo1.mlp_policy import MlpPolicy
 
-    return MlpPolicy(name, ob_space, ac_space, **keywords)
+    return MlpPolicy(name, *spaces, **keywords)
 
 
-def paper(task: str, **changes: Any) -> dict[str, Any]:
+def paper(task: str, **changes: object) -> Flags:
     """What run_ppo.py runs on `task`, `policy_fn` included. `changes` are that script's flags, such as critic="l2"."""
     return Settings.paper(task, changes)
 
 
-def mujoco() -> dict[str, Any]:
+def mujoco() -> Flags:
     """The settings of baselines' ppo1/run_mujoco.py, for a `policy_fn` of your own."""
     return {
         "timesteps_per_actorbatch": 2048,

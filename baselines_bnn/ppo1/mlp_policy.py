@@ -1,10 +1,10 @@
 """PPO's policy, with baselines' constructor."""
 
-from typing import Any
-
-from baselines_bnn.bnn.option import AlphaBNN
-from baselines_bnn.common.models import mlp
+from baselines_bnn.bnn.option import AlphaBNN, CriticName
+from baselines_bnn.common.models import NetworkName, mlp
 from baselines_bnn.common.policies import PolicyWithValue
+from baselines_bnn.envs.types import Space
+from baselines_bnn.storage.user_code import Builder
 
 
 class MlpPolicy(PolicyWithValue):
@@ -13,18 +13,18 @@ class MlpPolicy(PolicyWithValue):
     def __init__(
         self,
         name: str,
-        ob_space: Any,
-        ac_space: Any,
+        ob_space: Space,
+        ac_space: Space,
         hid_size: int = 64,
         num_hid_layers: int = 2,
         gaussian_fixed_var: bool = True,
         *,
         alpha_bnn: AlphaBNN | None = None,
-        critic: Any = None,
-        activation: Any = "tanh",
+        critic: CriticName | None = None,
+        activation: str | Builder = "tanh",
         initializer: str = "normc",
-        network: Any = None,
-        value_network: Any = None,
+        network: NetworkName | None = None,
+        value_network: NetworkName | None = None,
         initial_logstd: float = 0.0,
         exact_normalizer: bool = False,
     ) -> None:

@@ -1,26 +1,30 @@
 """PPO with the clipped surrogate, in the order of baselines' file of this name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.common.console_util import fmt_row
+from baselines_bnn.common.distributions import PdType
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.envs.copies import make_runner
+from baselines_bnn.envs.runner import Finished, Runner
+from baselines_bnn.envs.types import Env, Space
 from baselines_bnn.errors import UsageError
-from baselines_bnn.nn.compiled import Compiled, flat_gradient, flatten
-from baselines_bnn.nn.step_loop import Stage, StepLoop
+from baselines_bnn.nn.compiled import Compiled, flat_gradient, flatten, xla
+from baselines_bnn.nn.step_loop import AllMean, StepLoop
 from baselines_bnn.ppo1.defaults import Settings
 from baselines_bnn.storage.files import PathLike
 from baselines_bnn.system import mpi
+from baselines_bnn.system.mpi import Comm
 from baselines_bnn.training import older_calls
 from baselines_bnn.training.evaluation import Evaluator
-from baselines_bnn.training.loop import Limits, Supervisor, Training, start
+from baselines_bnn.training.loop import Callbacks, Limits, Training, start
 from baselines_bnn.training.on_policy import (
     EVAL_SHARE,
     Batch,
@@ -31,27 +35,39 @@ from baselines_bnn.training.on_policy import (
     standardized,
     with_new_advantages,
 )
-from baselines_bnn.training.rollouts import Collector, add_vtarg_and_adv, flatten_lists, traj_segment_generator
+from baselines_bnn.training.rollouts import Sampler, Segment, advantages_and_targets
 from baselines_bnn.training.settings import default_value_l2
-
-__all__ = ["add_vtarg_and_adv", "flatten_lists", "learn", "traj_segment_generator"]
 
 LOSS_NAMES = ["pol_surr", "pol_entpen", "vf_loss", "kl", "ent"]
 
 
+def traj_segment_generator(
+    pi: PolicyWithValue, env: Env | Sampler, horizon: int, stochastic: bool
+) -> Iterator[Segment]:
+    """Endless segments of `horizon` steps. Episodes run across them, and the critic values each segment at once."""
+    sampler = Sampler.of(pi, env)
+    while True:
+        yield sampler.with_values(sampler.collect(int(horizon), stochastic))
+
+
+def add_vtarg_and_adv(seg: Segment, gamma: float, lam: float) -> None:
+    """Add the advantages `adv` and the TD(λ) targets `tdlamret`."""
+    seg["adv"], seg["tdlamret"] = advantages_and_targets(seg, gamma, lam)
+
+
 class _Inputs(NamedTuple):
-    """Of the compiled epochs."""
+    """The inputs of the compiled epochs."""
 
     batch: Batch
-    oldpd: Any  # [T, p], the action distributions before the update, which stand in for baselines' `oldpi`
-    minibatches: Any  # [steps, B] row numbers
+    oldpd: tf.Tensor  # [T, p], the action distributions before the update, which stand in for baselines' `oldpi`
+    minibatches: np.ndarray  # [steps, B] row numbers
     masks: Masks
-    stepsize: Any
-    clip: Any
+    stepsize: np.ndarray
+    clip: np.ndarray
 
 
 def policy_losses(
-    pdtype: Any, pd: tf.Tensor, oldpd: tf.Tensor, batch: Batch, clip_param: tf.Tensor, entcoeff: float
+    pdtype: PdType, pd: tf.Tensor, oldpd: tf.Tensor, batch: Batch, clip_param: tf.Tensor, entcoeff: float
 ) -> list[tf.Tensor]:
     """The negated Eq. 7 of Schulman et al. (2017), the entropy penalty, KL(old ‖ new) and the entropy."""
     meankl = tf.reduce_mean(pdtype.kl(oldpd, pd))
@@ -81,12 +97,14 @@ def _lossandgrad(
     return g, tf.stack([pol_surr, pol_entpen, vf_loss, kl, ent])
 
 
-def _adam_step(pi: PolicyWithValue, adam: MpiAdam, max_grad_norm: float | None, inputs: _Inputs, g: tf.Tensor) -> None:
-    """On the ranks' mean gradient. Its two parts are clipped apart, since the critics' losses differ in scale."""
+def _adam_step(
+    pi: PolicyWithValue, adam: MpiAdam, max_grad_norm: float | None, g: tf.Tensor, stepsize: tf.Tensor
+) -> None:
+    """The actor's and the critic's gradients are clipped apart, since the critics' losses differ in scale."""
     if max_grad_norm:
         split = sum(variable.shape.num_elements() for variable in pi.actor_variables)
         g = flatten([tf.clip_by_norm(part, max_grad_norm) for part in (g[:split], g[split:])])
-    adam.apply(g, inputs.stepsize)
+    adam.apply(g, stepsize)
 
 
 def _losses(pi: PolicyWithValue, entcoeff: float, l2: float, inputs: _Inputs, passes: tf.Tensor) -> tf.Tensor:
@@ -104,8 +122,8 @@ def _losses(pi: PolicyWithValue, entcoeff: float, l2: float, inputs: _Inputs, pa
 
 @older_calls.ppo
 def learn(
-    env: Any,
-    policy_fn: Callable[[str, Any, Any], PolicyWithValue],
+    env: Env,
+    policy_fn: Callable[[str, Space, Space], PolicyWithValue],
     *,
     timesteps_per_actorbatch: int,
     clip_param: float,
@@ -119,7 +137,7 @@ def learn(
     max_episodes: int = 0,
     max_iters: int = 0,
     max_seconds: float = 0,
-    callback: Callable[[dict[str, Any], dict[str, Any]], object] | None = None,
+    callback: Callbacks = None,
     adam_epsilon: float = 1e-5,
     schedule: str = "constant",
     # From here on, ours; docs/api.md describes them.
@@ -132,12 +150,11 @@ def learn(
     bootstrap_time_limits: bool = True,
     seed: int | None = None,
     load_path: PathLike | None = None,
-    eval_env: Any = None,
+    eval_env: Env | None = None,
     eval_episodes: int = 5,
     eval_interval: int | None = None,
     log_info: Sequence[str] | None = None,
-    comm: Any = None,
-    _supervisor: Supervisor | None = None,
+    comm: Comm | None = None,
 ) -> PolicyWithValue:
     """Train the policy that `policy_fn` builds, until the one positive `max_*` is reached, and return it.
 
@@ -153,40 +170,44 @@ def learn(
         raise UsageError("The linear schedule needs max_timesteps.")
     comm = start(comm, seed)
 
-    runner = make_runner(env, bootstrap_time_limits)
+    runner = Runner(env, bootstrap_time_limits)
     ob_space, ac_space = runner.observation_space, runner.action_space
     pi = older_calls.make_policy(policy_fn, ob_space, ac_space)
     l2 = default_value_l2(pi.critic.alpha_bnn, normalize_returns) if critic_l2_reg is None else critic_l2_reg
     var_list, loss_names = pi.get_trainable_variables(), LOSS_NAMES
     adam = MpiAdam(var_list, epsilon=adam_epsilon, comm=comm)
+    adam.require_own_update()
 
-    def allmean(x: Any, comm: Any = comm) -> np.ndarray:
+    def allmean(x: ArrayLike) -> np.ndarray:
         return mpi.average(comm, np.asarray(x))
 
-    lossandgrad = partial(_lossandgrad, pi, entcoeff, l2)
-    step = Stage(lossandgrad, allmean, partial(_adam_step, pi, adam, max_grad_norm), adam.flat.size, len(loss_names))
-    optimize = StepLoop([step], adam.variables, comm)
+    def gradient_step(inputs: _Inputs, over_ranks: AllMean) -> tf.Tensor:
+        g, losses = over_ranks(partial(_lossandgrad, pi, entcoeff, l2))  # measure, and average
+        xla(partial(_adam_step, pi, adam, max_grad_norm))(g, inputs.stepsize)  # apply
+        return losses
+
+    optimize = StepLoop(gradient_step, adam.variables, comm)
     compute_pd = Compiled(pi.pd_params)
     compute_losses = Compiled(partial(_losses, pi, entcoeff, l2))
 
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, EVAL_SHARE, gamma)
     training = Training(
-        pi, env, runner, limits=limits, evaluator=evaluator, window=100,
-        seed=seed, load_path=load_path, comm=comm, supervisor=_supervisor, log_info=log_info,
+        pi, runner, limits=limits, evaluator=evaluator, window=100,
+        seed=seed, load_path=load_path, comm=comm, log_info=log_info,
     )  # fmt: skip
     prepare_critic(pi, normalize_returns)
-    seg_gen = Collector(pi, runner, horizon, training.streams, stochastic=True)
+    sampler = Sampler(pi, runner, training.streams)
+    seg_gen = traj_segment_generator(pi, sampler, horizon, stochastic=True)
     training.begin({"adam": adam})
 
     while True:
-        if callback:
-            callback(locals() | training.as_locals(), globals())
+        training.call(callback, locals(), globals())
         if training.finished():
             return pi
         cur_lrmult = training.linear_schedule(schedule_end) if schedule == "linear" else 1.0
         training.log(f"********** Iteration {training.iters_so_far} ************")
 
-        seg = next(seg_gen)  # its values are the mean of the critic's K passes
+        seg = sampler.completed(next(seg_gen))  # its values are the mean of the critic's K passes
         add_vtarg_and_adv(seg, gamma, lam)
         ob, ac, atarg, tdlamret = seg["ob"], seg["ac"], standardized(seg["adv"]), seg["tdlamret"]
         vpredbefore = seg["vpred"]
@@ -196,14 +217,15 @@ def learn(
             pi.ob_rms.update(ob)  # sums over ranks
         batch = make_batch(pi, ob, ac, atarg, tdlamret)
 
-        # optim_epochs passes over the batch in one compiled loop, with one allmean and one Adam step per minibatch.
+        # optim_epochs passes over the batch in one compiled loop, with one gradient_step per minibatch.
         minibatches = epoch_minibatches(training.streams.batches, horizon, minibatch_size, epochs)
         clip = clip_param * cur_lrmult if anneal_clip else clip_param
         scalars = (np.asarray(value, np.float32) for value in (optim_stepsize * cur_lrmult, clip))
         inputs, history = _Inputs(batch, compute_pd(batch.obs), minibatches, Masks(), *scalars), list[np.ndarray]()
         for part in np.split(minibatches, epochs if recompute_advantages else 1):
             if history:
-                inputs = inputs._replace(batch=with_new_advantages(pi, batch, seg_gen.valued(seg), gamma, lam))
+                add_vtarg_and_adv(revalued := sampler.with_values(seg), gamma, lam)
+                inputs = inputs._replace(batch=with_new_advantages(pi, batch, revalued))
             masks = pi.value_function.training_masks(training.streams.masks, len(part))
             history.append(optimize(len(part), inputs._replace(minibatches=part, masks=masks)))
         losses = np.concatenate(history)
@@ -215,6 +237,10 @@ def learn(
         training.log(f"Evaluating losses...\n{fmt_row(13, meanlosses)}")
         pi.value_function.redraw_masks(training.streams.masks)
 
-        lens, rews = training.count(horizon, seg["episodes"])  # of all ranks
+        lens, rews = training.count(horizon, flatten_lists(training.gather_episodes(seg["episodes"])))
         row = {f"loss_{name}": float(value) for name, value in zip(loss_names, meanlosses, strict=True)}
         training.end_iteration(row | progress_row(training, pi, seg, len(lens)))
+
+
+def flatten_lists(listoflists: Iterable[Iterable[Finished]]) -> list[Finished]:
+    return [item for items in listoflists for item in items]

@@ -10,5 +10,5 @@ ALGORITHMS: dict[str, type[RunSettings]] = {cls.algorithm: cls for cls in (ppo.S
 
 
 def settings_class(algorithm: str) -> type[RunSettings]:
-    require_known(algorithm, ALGORITHMS, "algorithm")
-    return ALGORITHMS[algorithm]
+    require_known(name := str(algorithm).lower(), ALGORITHMS, "algorithm")
+    return ALGORITHMS[name]

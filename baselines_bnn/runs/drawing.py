@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
@@ -44,7 +45,7 @@ def fill_colors(colors: Sequence[str | None]) -> list[str]:
 
 
 @contextmanager
-def panels(path: Path, count: int, columns: int = 3, width: float = 4.0, pdf: bool = False) -> Iterator[list[Any]]:
+def panels(path: Path, count: int, columns: int = 3, width: float = 4.0, pdf: bool = False) -> Iterator[list[Axes]]:
     """Axes to draw on. The figure is saved when the block ends, and with `pdf` also in that format."""
     columns = min(count, columns)
     rows = math.ceil(count / columns)

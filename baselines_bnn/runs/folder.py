@@ -1,28 +1,24 @@
-"""A run's folder: who may use it, and its metadata."""
+"""A run's folder. The run lists its files in metadata.json before it writes them, and touches no others."""
 
-import importlib.metadata
-import platform
+import glob
+import os
 import re
-import shutil
-import subprocess
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from baselines_bnn.envs.names import OBJECT
-from baselines_bnn.errors import UsageError
-from baselines_bnn.runs.checkpoints import read_manifest
-from baselines_bnn.runs.logs import check_logs
-from baselines_bnn.storage.archives import blame_file, check_stamp, stamp
+from baselines_bnn.errors import BaselinesError, SavedFileError, UsageError
+from baselines_bnn.runs.metadata import read_metadata
+from baselines_bnn.storage.archives import blame_file
 from baselines_bnn.storage.files import read_json_object, write_json
 from baselines_bnn.training.settings import RunSettings
-from baselines_bnn.version import VERSION
 
-_RUN_FILES = (
-    "metadata.json", "log.txt", "progress.csv", "progress.json", "*monitor.csv", "*monitor.json",
-    "model.npz", "best.npz", "checkpoint", "tb",
-)  # fmt: skip
-_PACKAGES = ("tensorflow", "tensorflow-probability", "gymnasium", "mujoco", "numpy", "mpi4py", "cloudpickle")
+_OF_A_RUN = re.compile(
+    r"log\.txt|progress\.csv|\d+\.monitor\.csv|(model|best)\.npz|tb/events\.out\.tfevents\.[^/]+"
+    r"|checkpoint/(latest\.json|\d+/(rank\d+|best)\.npz)"
+)
 
 
 def new_folder(settings: RunSettings) -> Path:
@@ -39,89 +35,70 @@ def new_folder(settings: RunSettings) -> Path:
             folder = Path("logs", f"{stem}-{attempt}")
 
 
-def run_files(folder: Path) -> list[Path]:
-    return [path for pattern in _RUN_FILES for path in folder.glob(pattern)]
+class RunFolder:
+    """Only one process may use it at a time. Making it changes nothing."""
 
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.metadata = read_metadata(path) if os.path.lexists(path / "metadata.json") else {}
+        with blame_file(path / "metadata.json"):
+            self.files: list[str] = list(self.metadata["files"] if "files" in self.metadata else self._inferred())
+            for name in self.files:
+                self._require_inside(name)
 
-def clear(folder: Path) -> None:
-    """Remove a run, and nothing else that the user keeps in its folder."""
-    for path in sorted(run_files(folder), key=lambda path: path.name == "metadata.json"):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    def _inferred(self) -> list[str]:
+        """Up to format 2, a run did not list its files."""
+        if not self.metadata:
+            return []
+        ranks = range(max(start["ranks"] for start in self.metadata["starts"]))
+        names = ["log.txt", "progress.csv", "model.npz", "best.npz", "checkpoint/latest.json"]
+        names += [f"{rank}.monitor.csv" for rank in ranks]
+        names += [f"tb/{path.name}" for path in self.path.glob("tb/events.out.tfevents.*")]
+        with suppress(BaselinesError, OSError, KeyError):
+            serial = read_json_object(self.path / "checkpoint/latest.json")["serial"]
+            names += [f"checkpoint/{serial}/{name}.npz" for name in ("best", *(f"rank{rank}" for rank in ranks))]
+        return names
 
+    def _require_inside(self, name: str) -> None:
+        if not _OF_A_RUN.fullmatch(name):
+            raise SavedFileError(f"{self.path} names the file {name!r} as its run's, but no run writes such a file.")
+        if (self.path / name).resolve() != self.path.resolve() / name:
+            raise UsageError(f"{self.path / name} leads through a link, and a run writes only inside its own folder.")
 
-def read_metadata(folder: Path) -> dict[str, Any]:
-    path = folder / "metadata.json"
-    metadata = read_json_object(path)
-    check_stamp(path, metadata, "run")
-    with blame_file(path):
-        return metadata | {"algorithm": str(metadata["algorithm"]), "settings": dict(metadata["settings"])}
+    def require_free(self, names: Iterable[str]) -> None:
+        """Refuse to write over a file that the run did not write."""
+        for name in names:
+            self._require_inside(name)
+            if name not in self.files and os.path.lexists(self.path / name):
+                raise UsageError(f"{self.path / name} was not written by this run: move it, or choose another folder.")
 
+    def claim(self, *names: str) -> None:
+        self.require_free(names)
+        self.files = list(dict.fromkeys([*self.files, *names]))
+        self.update()
 
-def write_metadata(folder: Path, settings: RunSettings, ranks: int, resumed_at: int | None) -> None:
-    """`starts` gets an entry for this start; the fields beside it describe the latest."""
-    earlier: dict[str, Any] = {} if resumed_at is None else read_metadata(folder)
-    start = {"time": datetime.now().astimezone().isoformat(timespec="seconds"), "timesteps": resumed_at or 0}
-    start |= {"ranks": ranks, "num_timesteps": settings.num_timesteps, "commit": _commit()}
-    versions = {"baselines_bnn": VERSION, "python": platform.python_version()}
-    metadata = {
-        **earlier,
-        **stamp("run"),
-        "algorithm": settings.algorithm,
-        "settings": settings.as_json(),
-        "ranks": ranks,
-        "finished": False,
-        "commit": start["commit"],
-        "versions": versions | {name: importlib.metadata.version(name) for name in _PACKAGES},
-        "starts": [*earlier.get("starts", ()), start],
-    }
-    write_json(folder / "metadata.json", metadata)
+    def remove(self, names: Iterable[str]) -> None:
+        """Remove those of these files that are the run's, and any subfolder that this leaves empty."""
+        gone = [name for name in names if name in self.files]
+        self.remove_partials(gone)
+        for name in gone:
+            (self.path / name).unlink(missing_ok=True)
+            for parent in Path(name).parents[:-1]:
+                with suppress(OSError):
+                    (self.path / parent).rmdir()
+        self.files = [name for name in self.files if name not in gone]
+        if gone:
+            self.update()
 
+    def remove_partials(self, names: Iterable[str]) -> None:
+        """What a crash left of these files while they were being written."""
+        for path in (self.path / name for name in names):
+            for partial_file in path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.partial"):
+                partial_file.unlink()
 
-def mark_finished(folder: Path) -> None:
-    update_metadata(folder, finished=True)
+    def named(self, prefix: str) -> list[str]:
+        return [name for name in self.files if name.startswith(prefix)]
 
-
-def update_metadata(folder: Path, **entries: Any) -> None:
-    write_json(folder / "metadata.json", read_metadata(folder) | entries)
-
-
-def inspect_for_resume(folder: Path, settings: RunSettings, ranks: int) -> tuple[dict[str, Any] | None, list[str]]:
-    """The checkpoint to continue from, or None to start, and what to tell the user. It changes nothing."""
-    if not run_files(folder):
-        return None, []
-    if not (folder / "metadata.json").exists():
-        raise UsageError(f"{folder} holds logs without a metadata.json, so they cannot be resumed.")
-    metadata = read_metadata(folder)
-    if metadata["algorithm"] != settings.algorithm:
-        raise UsageError(f"{folder} holds a {metadata['algorithm']} run, not a {settings.algorithm} run.")
-    old, new = type(settings).from_json(metadata["settings"]).as_json(), settings.as_json()
-    extended = new["num_timesteps"] > old["num_timesteps"]
-    changed = [
-        name for name in old if repr(old[name]) != repr(new[name]) and not (name == "num_timesteps" and extended)
-    ]
-    if changed:
-        changes = ", ".join(f"{name} was {old[name]} and is now {new.get(name)}" for name in changed)
-        raise UsageError(f"Cannot resume {folder} with other settings: {changes}.")
-    manifest = read_manifest(folder / "checkpoint")
-    if manifest is None:  # a run saves one before its first step
-        if any(path.exists() and path.stat().st_size for path in (folder / "progress.csv", folder / "model.npz")):
-            raise UsageError(f"{folder} has results but no checkpoint; --overwrite starts it again.")
-        return None, []
-    check_logs(folder, manifest["log_lines"])
-    notices = []
-    if extended:
-        falls = new.get("schedule", "linear") == "linear" and new["schedule_end"] < 1
-        moved = "; the linear schedule stretches, so the step size rises again" if falls else ""
-        notices.append(f"Extending the run from {old['num_timesteps']:,} to {new['num_timesteps']:,} steps{moved}.")
-    if manifest["ranks"] != ranks:
-        notices.append(f"The checkpoint is of {manifest['ranks']} rank(s) and this run has {ranks}: it is not exact.")
-    return manifest, notices
-
-
-def _commit() -> str | None:
-    """The checkout's commit, if the package runs from one."""
-    root = Path(__file__).parents[2]
-    if not ((root / ".git").exists() and shutil.which("git")):
-        return None
-    command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
-    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or None
+    def update(self, **entries: object) -> None:
+        self.metadata = self.metadata | entries | {"files": self.files}
+        write_json(self.path / "metadata.json", self.metadata)

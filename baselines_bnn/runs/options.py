@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 
 from baselines_bnn.errors import UsageError
-from baselines_bnn.fields import COUNT, Checked, setting
+from baselines_bnn.fields import COUNT, Checked, Switch, setting
+
+_FILE = Switch("--config or --resume", lambda s: s.config or s.resume)
+_LOADING = Switch("--load_path", lambda s: s.load_path)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,12 +17,16 @@ class RunOptions(Checked):
     resume: bool = setting(False, "continue the run in --log_dir, or start it if there is none")
     overwrite: bool = setting(False, "replace the run in --log_dir")
     config: str | None = setting(None, "take settings from this TOML file or metadata.json; flags beat it")
-    trust: bool = setting(False, "run the code that a metadata.json given to --config names")
-    checkpoint_interval: int = setting(25, "save a checkpoint every N iterations (DDPG: epochs)", COUNT)
+    trust: bool = setting(False, "run the code that the --config file, or the resumed run, names", None, _FILE)
+    checkpoint_interval: int = setting(
+        25, "save a checkpoint every N iterations (DDPG: epochs), and at least every 100 s", COUNT
+    )
     tensorboard: bool = setting(False, "also write TensorBoard events, to tb/")
     wandb: str | None = setting(None, "also log to this project of Weights & Biases")
     device: str = setting("cpu", "cpu; gpu, to spread a host's ranks over its GPUs; or gpu:N")
-    allow_other_task: bool = setting(False, "accept a --load_path from another task with the same spaces")
+    allow_other_task: bool = setting(
+        False, "accept a --load_path from another task with the same spaces", None, _LOADING
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,26 +1,32 @@
 """Using a saved agent: evaluation, calibration, a window, a recording, a plot of its value, and export."""
 
+import itertools
 import os
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from baselines_bnn.console import messages
 from baselines_bnn.console.progress import return_format
 from baselines_bnn.errors import UsageError
-from baselines_bnn.fields import COUNT, SEED, Checked, Needs, idle_notices, setting
-from baselines_bnn.storage.archives import BUILT_IN_AGENTS, blame_file, load_tree, model_path, save_tree
+from baselines_bnn.fields import COUNT, SEED, Checked, Flags, Switch, idle_notices, setting, switched_off
+from baselines_bnn.storage.archives import BUILT_IN_AGENTS, State, blame_file, load_tree, model_path, save_tree
 from baselines_bnn.storage.user_code import require_trust
 from baselines_bnn.system.runtime import start_tensorflow
 
 if TYPE_CHECKING:
+    from baselines_bnn.agents.agent import Agent
+    from baselines_bnn.agents.episodes import Episode
     from baselines_bnn.envs.description import Task
+    from baselines_bnn.envs.types import Env
 
-_PLAYING = Needs("episodes, of which --export plays none", lambda s: not s.export)
+_OTHER = Switch("--env or --calibrate", lambda s: s.env or s.calibrate)
+_PLAYING = Switch("episodes, of which --export plays none", lambda s: not s.export)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,16 +40,14 @@ class PlayOptions(Checked):
     )
     best: bool = setting(False, "use the folder's best.npz, not its last model")
     env: str | None = setting(None, "the task (default: the one that the agent was trained on)", None, _PLAYING)
-    env_kwargs: dict[str, Any] | None = setting(None, "change these arguments of the task", None, _PLAYING)
+    env_kwargs: Flags | None = setting(None, "change these arguments of the task", None, _PLAYING)
     env_wrapper: list[str] | None = setting(
         None, "these wrappers, or with no name none, in the place of the saved ones", None, _PLAYING, empty=()
     )
     allow_other_task: bool = setting(
-        False, "accept an --env that the agent was not trained on", None, Needs("--env", lambda s: s.env)
+        False, "accept an --env that the agent was not trained on, or replace another task's calibration", None, _OTHER
     )
-    max_steps: int | None = setting(
-        None, "cut episodes here (default: the task's limit, or else 10,000)", COUNT, _PLAYING
-    )
+    max_steps: int | None = setting(None, "cut episodes here (default: at the task's time limit)", COUNT, _PLAYING)
     render: bool = setting(False, "show the episodes in a window", None, _PLAYING)
     video: str | None = setting(None, "record them to this .gif or .mp4; needs no display", None, _PLAYING)
     plot: str | None = setting(
@@ -72,11 +76,13 @@ def play(run: str, options: PlayOptions) -> None:
 
     path = Path(run).expanduser() / "best.npz" if options.best else model_path(run)
     saved = load_tree(path, "model")
-    messages.notice(*idle_notices(i for i in options.unmet() if getattr(options, i[0]) != getattr(PlayOptions, i[0])))
+    changed = [name for name, value in vars(options).items() if value != getattr(PlayOptions, name)]
+    messages.notice(*idle_notices(switched_off(PlayOptions, options), changed))
     if saved.get("kind") == "DDPG" and not options.deterministic:
         messages.notice("--no-deterministic has no effect without a stochastic policy, which DDPG's is not.")
     if options.export:
-        _load(path, options).export(options.export)
+        start_tensorflow()
+        _load(path, saved, options).export(options.export)
         print(f"Exported {path} to {options.export}")
         return
     if options.render or options.video:
@@ -93,11 +99,13 @@ def play(run: str, options: PlayOptions) -> None:
             on_step = film.capture
             env.reset()
             video.render(env)  # first, because OSMesa's LLVM crashes if it is loaded after TensorFlow's
-        agent = _load(path, options)
+        agent = _load(path, saved, options)
         if task.kwargs or task.wrappers:
             messages.write(f"Playing {task.label}", sys.stdout)
+        if options.plot and not options.calibrate and agent.calibrated_on not in (None, task.label):
+            messages.notice(f"The interval and the alarm were calibrated on {agent.calibrated_on}.")
         if options.calibrate:
-            _calibrate(agent, path, saved, env, options)
+            _calibrate(agent, path, saved, task, env, options)
             if not (options.plot or options.video):
                 return
             options = replace(options, episodes=1)
@@ -108,21 +116,28 @@ def play(run: str, options: PlayOptions) -> None:
         _plot(agent, first, Path(options.plot))
 
 
-def _calibrate(agent: Any, path: Path, saved: dict[str, Any], env: Any, options: PlayOptions) -> None:
-    if path.parent == BUILT_IN_AGENTS:
+def _calibrate(agent: "Agent", path: Path, saved: State, task: "Task", env: "Env", options: PlayOptions) -> None:
+    path = path.resolve()  # a link stays a link
+    if path.parent == BUILT_IN_AGENTS.resolve():
         raise UsageError(f"A built-in agent is calibrated already. To calibrate it anew, work on a copy of {path}.")
     if not os.access(path.parent, os.W_OK):
         raise UsageError(f"The calibration could not be saved, since {path.parent} is not writable.")
-    count, written = options.episodes or 200, path.stat().st_mtime_ns
+    if agent.calibrated_on not in (None, task.label) and not options.allow_other_task:
+        raise UsageError(
+            f"{path} is calibrated for {agent.calibrated_on}. To replace that calibration by one for {task.label}, "
+            "pass --allow_other_task, preferably with a copy of the file."
+        )
+    count, written, agent.calibration = options.episodes or 200, path.stat().st_mtime_ns, None
     agent.calibrate(env, count, seed=options.seed, deterministic=options.deterministic, max_steps=options.max_steps)
+    agent.calibration = agent.calibrated()._replace(task=task.label)
     if path.stat().st_mtime_ns != written:
         raise UsageError(f"{path} was replaced meanwhile, as by a run that is still training, so it is left as it is.")
     extras = saved.get("extras", {}) | {"gamma": agent.trained_gamma, "calibration": agent.calibration._asdict()}
     save_tree(path, "model", saved | {"extras": extras})
-    print(f"Calibrated on {count:,} episodes, and saved in {path}")
+    print(f"Calibrated on {count:,} episodes of {task.label}, and saved in {path}")
 
 
-def _plot(agent: Any, episode: Any, path: Path) -> None:
+def _plot(agent: "Agent", episode: "Episode", path: Path) -> None:
     from baselines_bnn.runs.drawing import plot_calibrated, plot_episode
 
     posterior = agent.flat_posterior(episode.obs)
@@ -130,20 +145,23 @@ def _plot(agent: Any, episode: Any, path: Path) -> None:
         trace = agent.calibrated().trace(agent, episode, level=0.9, false_alarms=0.05)
     except UsageError as error:
         messages.notice(f"The plot has no interval and no alarm. {error}")
-        plot_episode(path, posterior, agent.spread_limit() if agent.value_function.critic.option else None)
+        plot_episode(path, posterior, agent.spread_limit() if agent.has_spread else None)
     else:
         plot_calibrated(path, posterior, trace)
     print(f"Drew {path}")
 
 
-def _load(path: Path, options: PlayOptions) -> Any:
-    start_tensorflow()
+def _load(path: Path, saved: State, options: PlayOptions) -> "Agent":
+    from baselines_bnn.agents.model import needs_user_code
     from baselines_bnn.runs.loading import load
 
+    with blame_file(path):
+        if options.calibrate or needs_user_code(saved):
+            start_tensorflow(needs_keras=needs_user_code(saved))
     return load(path, trust=options.trust)
 
 
-def _choose_task(path: Path, saved: dict[str, Any], options: PlayOptions) -> "Task":
+def _choose_task(path: Path, saved: State, options: PlayOptions) -> "Task":
     """The one that the agent was trained on, with the changes that the user has asked for."""
     from baselines_bnn.envs.description import Task
     from baselines_bnn.runs.training import check_task
@@ -160,23 +178,26 @@ def _choose_task(path: Path, saved: dict[str, Any], options: PlayOptions) -> "Ta
     return replace(task, kwargs=task.kwargs | (options.env_kwargs or {}), wrappers=wrappers)
 
 
-def _evaluate(agent: Any, path: Path, env: Any, options: PlayOptions, on_step: Any) -> Any:
+def _evaluate(
+    agent: "Agent", path: Path, env: "Env", options: PlayOptions, on_step: Callable[[], None] | None
+) -> "Episode":
     """Print each episode and their mean. Gives the first."""
     from baselines_bnn.agents.episodes import play_episode
     from baselines_bnn.agents.evaluation import Evaluation
-    from baselines_bnn.envs.runners import EnvRunner
+    from baselines_bnn.envs.runner import Runner
 
-    runner, rng = EnvRunner(env), None if options.deterministic else np.random.default_rng(options.seed)
+    runner, rng = Runner(env), None if options.deterministic else np.random.default_rng(options.seed)
     agent.check_spaces(path, runner.observation_space, runner.action_space)
-    first, returns, lengths = None, [], []
-    for index in range(options.episodes or (1 if options.video or options.plot else 10)):
+
+    def played(index: int) -> "Episode":
         episode = play_episode(agent, runner, options.seed + index, rng, options.max_steps, on_step)
-        first, total = first or episode, episode.total
-        returns.append(total)
-        lengths.append(len(episode.rewards))
-        print(f"Episode {index + 1}: return {total:{return_format(total)}} in {lengths[-1]:,} steps", flush=True)
-    if len(returns) > 1:
-        result = Evaluation(np.array(returns), np.array(lengths))
+        total, length = episode.total, len(episode.rewards)
+        print(f"Episode {index + 1}: return {total:{return_format(total)}} in {length:,} steps", flush=True)
+        return episode
+
+    first, count = played(0), options.episodes or (1 if options.video or options.plot else 10)
+    result = Evaluation.of(itertools.chain([first], map(played, range(1, count))), options.max_steps)
+    if count > 1:
         mean, error = (format(value, return_format(result.mean)) for value in (result.mean, result.error))
-        print(f"Mean return {mean} ± {error} (standard error over {len(returns)} episodes)")
+        print(f"Mean return {mean} ± {error} (standard error over {count} episodes)")
     return first

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from baselines_bnn.errors import BaselinesError
 
@@ -25,7 +24,7 @@ class Stopped(BaselinesError):
 
 
 @contextmanager
-def handling(handler: Callable[[int, Any], None]) -> Iterator[None]:
+def handling(handler: Callable[[int, object], None]) -> Iterator[None]:
     """Within it, the stop signals go to `handler`. Under nohup, SIGHUP stays ignored."""
     with ExitStack() as restore:
         for number in _STOP_SIGNALS:
@@ -52,7 +51,7 @@ class StopRequest:
                     self._listening.enter_context(_watchdog())
             yield
 
-    def _note(self, number: int, frame: Any) -> None:
+    def _note(self, number: int, frame: object) -> None:
         if not self.number:
             self.number, self._time = number, time.monotonic()
         elif not self._owns_process and time.monotonic() > self._time + ECHO_SECONDS:

@@ -1,100 +1,108 @@
 """One training run, for the commands and for Python alike."""
 
 import math
-from collections.abc import Callable
 from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from baselines_bnn.bnn.kinds import kind_of_critic
 from baselines_bnn.bnn.option import CriticChoice
 from baselines_bnn.console.messages import notice
+from baselines_bnn.envs.copies import spaces_of
 from baselines_bnn.envs.names import task_label, task_name
 from baselines_bnn.envs.spaces import ObservationCodec
-from baselines_bnn.envs.vector import as_vec_env
+from baselines_bnn.envs.types import Env, EnvSource
 from baselines_bnn.errors import UsageError
-from baselines_bnn.runs.config import resolve
-from baselines_bnn.runs.environments import Code, make_environments
+from baselines_bnn.fields import Flags, Switch, idle_notices
+from baselines_bnn.runs.config import read_request
+from baselines_bnn.runs.environments import Sources, make_environments
+from baselines_bnn.runs.keeper import RunKeeper
 from baselines_bnn.runs.options import RunOptions
-from baselines_bnn.runs.supervisor import RunSupervisor
 from baselines_bnn.storage.archives import load_tree, model_path
-from baselines_bnn.storage.user_code import is_importable, reference_to
+from baselines_bnn.storage.user_code import Builder, is_importable, reference_to
 from baselines_bnn.system import mpi, runtime
 from baselines_bnn.system.capacity import require_memory
 from baselines_bnn.system.global_random import GlobalStreams
+from baselines_bnn.system.mpi import Comm
 from baselines_bnn.training.settings import RunSettings
 
 if TYPE_CHECKING:
     from baselines_bnn.agents.agent import Agent
+    from baselines_bnn.training.loop import Callbacks
 
 PROCESS_BYTES = 0.8e9  # a rank with TensorFlow loaded and its loops compiled
 
 
 def train(
     algorithm: str,
-    env: Any = None,
+    env: EnvSource | None = None,
     *,
-    callback: Callable[[dict[str, Any], dict[str, Any]], object] | None = None,
-    eval_env: Any = None,
+    callback: "Callbacks" = None,
+    eval_env: EnvSource | None = None,
     env_name: str | None = None,
-    comm: Any = None,
+    comm: Comm | None = None,
     **flags: Any,
 ) -> "Agent":
     """Train "ppo", "trpo" or "ddpg" as its run script does, whose flags are the keywords, and return the agent.
 
-    env: a task's name, a function that makes an environment, or a finished one. `critic` may be a builder, and
-    `env_wrapper` may hold classes and functions. callback: gets `learn`'s locals and globals before each iteration and
-    after the last. env_name: what reports call a task that is not given by name. Every rank makes the same call.
+    `env` is a task's name, a function that makes an environment, or a finished one. `critic` may be a builder, and
+    `env_wrapper` may hold classes and functions. `callback` gets `learn`'s locals and globals before each iteration and
+    after the last. `env_name` is what reports call a task that is not given by name. Every rank makes the same call.
     """
     comm = mpi.or_world(comm)
+    sources, builder = _name_objects(flags, env, env_name, eval_env)
+    request = read_request(algorithm, flags, comm)
+    options, known = request.options, request.flags
+    if not (known.get("env") or sources.env is not None):
+        raise UsageError("Name a task with --env, such as --env Walker2d.")
+
+    with ExitStack() as cleanup:  # nothing in the folder changes until every check has passed
+        cleanup.enter_context(GlobalStreams().preserved())
+        if ":" in known.get("critic", "") and not builder:
+            _start_tensorflow(options, needs_keras=True)
+            CriticChoice(known["critic"]).find_builder()
+        found, task, made, eval_env = make_environments(known, sources, comm, cleanup)
+        settings = request.settings(found, comm.size)
+        require_memory(check_run(settings, made))
+        continuous = Switch("continuous actions", lambda s: False)
+        idle = dict.fromkeys(settings.idle_on(spaces_of(made)[1]), continuous) | settings.switched_off()
+        notice(*idle_notices(idle, request.named))
+
+        keeper = RunKeeper(request, settings, task, comm, cleanup)
+        load_path = None if keeper.manifest else settings.load_path
+        if load_path:
+            check_load_path(load_path, task.id or settings.env, options)
+        keeper.say(_describe(settings, comm.size))
+        _start_tensorflow(options, needs_keras=any(":" in name for name in (settings.env, *task.wrappers)))
+        comm.Barrier()
+
+        callbacks = [keeper, *([callback] if callable(callback) else callback or ())]
+        keywords = {"env": made, "eval_env": eval_env, "load_path": load_path, "callback": callbacks, "comm": comm}
+        with runtime.using(options.device):
+            learner = import_module(settings.module).learn(**settings.learn_keywords(builder) | keywords)
+        keeper.finish()
+    return learner.snapshot()
+
+
+def _name_objects(
+    flags: Flags, env: EnvSource | None, env_name: str | None, eval_env: EnvSource | None
+) -> tuple[Sources, Builder | None]:
+    """Put names in the place of the Python objects among `flags`. Gives those that cannot be found by their names."""
     builder, wrappers = flags.get("critic"), flags.get("env_wrapper") or []
     wrappers = list(wrappers) if isinstance(wrappers, list | tuple) else [wrappers]
     if callable(builder):
         flags["critic"] = reference_to(builder)
     if any(map(callable, wrappers)):
         flags["env_wrapper"] = [reference_to(one) if callable(one) else one for one in wrappers]
-    if env is not None:
-        flags["env"] = env if isinstance(env, str) else "given"
-    code = Code(
-        env=None if isinstance(env, str) else env,
-        env_name=env_name,
-        wrappers=wrappers if any(callable(one) and not is_importable(one) for one in wrappers) else (),
-        eval_env=eval_env,
-        critic=builder if callable(builder) and not is_importable(builder) else None,
-        callback=callback,
-    )
-    settings, options, notices = resolve(algorithm, flags, comm.size)
-    if not settings.env:
-        raise UsageError("Name a task with --env, such as --env Walker2d.")
-    notice(*notices, *["env_name has no effect on a task that is given by name."] * bool(env_name and code.env is None))
-    return run(settings, options, comm, code)
-
-
-def run(settings: RunSettings, options: RunOptions, comm: Any, code: Code | None = None) -> "Agent":
-    """Train to the end. Nothing in the folder changes until every check has passed."""
-    code = code or Code()
-    with ExitStack() as cleanup:
-        cleanup.enter_context(GlobalStreams().preserved())
-        settings.check_together(settings)
-        if ":" in settings.critic and not code.critic:
-            _start_tensorflow(options, needs_keras=True)
-            CriticChoice(settings.critic).find_builder()
-        require_memory({"the copies (num_env)": 1e5 * settings.num_env})
-        settings, task, env, eval_env, retired = make_environments(settings, code, comm, cleanup)
-        settings = settings.resolved()
-        require_memory(check_run(settings, env))
-        supervisor = RunSupervisor(settings, options, task, comm, cleanup)
-        load_path = None if supervisor.manifest else settings.load_path
-        if load_path:
-            check_load_path(load_path, task.id or settings.env, options)
-        supervisor.say(*filter(None, [retired, _describe(settings, comm.size), *supervisor.notices]))
-        _start_tensorflow(options, needs_keras=any(":" in name for name in (settings.env, *task.wrappers)))
-        comm.Barrier()
-        with runtime.using(options.device):
-            keywords = {"eval_env": eval_env, "load_path": load_path, "callback": code.callback, "comm": comm}
-            agent: Agent = settings.learn(env, code.critic, **keywords, _supervisor=supervisor)
-        supervisor.finish()
-        return agent
+    if isinstance(env, str):
+        flags["env"], env = env, None
+    if env_name and env is None:
+        notice("env_name has no effect on a task that is given by name.")
+    nameless = wrappers if any(callable(one) and not is_importable(one) for one in wrappers) else ()
+    return Sources(env, env_name, nameless, eval_env), builder if callable(builder) and not is_importable(
+        builder
+    ) else None
 
 
 def _start_tensorflow(options: RunOptions, needs_keras: bool) -> None:
@@ -102,9 +110,9 @@ def _start_tensorflow(options: RunOptions, needs_keras: bool) -> None:
         runtime.start_tensorflow(options.device, needs_keras)
 
 
-def check_run(settings: RunSettings, env: Any) -> dict[str, float]:
+def check_run(settings: RunSettings, env: Env) -> dict[str, float]:
     """Refuse what cannot run on this task. Gives the bytes that each rank needs, by cause."""
-    spaces = as_vec_env(env).observation_space, as_vec_env(env).action_space
+    spaces = spaces_of(env)
     settings.check_task(*spaces)
     return {"TensorFlow itself": PROCESS_BYTES, **settings.memory_needs(*(ObservationCodec(s).size for s in spaces))}
 

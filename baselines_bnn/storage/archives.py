@@ -13,16 +13,18 @@ import numpy as np
 from baselines_bnn.errors import BaselinesError, SavedFileError
 from baselines_bnn.storage.files import PathLike, replace_atomically
 
-FORMAT_VERSION = 2  # it only adds entries to version 1, and each reader has a default for them
+State = dict[str, Any]  # what is saved: nested dicts and lists of arrays and JSON values
+
+FORMAT_VERSION = 3  # each version only adds entries, and each reader has a default for them
 BUILT_IN_AGENTS = Path(__file__).parents[1] / "trained"
 
 
-def stamp(kind: str) -> dict[str, Any]:
+def stamp(kind: str) -> State:
     """The two fields with which every saved file says what it is."""
     return {"format": f"baselines_bnn.{kind}", "version": FORMAT_VERSION}
 
 
-def check_stamp(path: PathLike, header: dict[str, Any], kind: str) -> None:
+def check_stamp(path: PathLike, header: State, kind: str) -> None:
     if header.get("format") != stamp(kind)["format"]:
         found = f": it is a {header['format']}" if "format" in header else ""
         raise SavedFileError(f"{path} is not a baselines_bnn {kind}{found}.")
@@ -44,11 +46,11 @@ def model_path(path: PathLike) -> Path:
     return path / "model.npz" if path.is_dir() else path
 
 
-def save_tree(path: PathLike, kind: str, tree: dict[str, Any]) -> None:
+def save_tree(path: PathLike, kind: str, tree: State) -> None:
     """Save nested dicts and lists of arrays and JSON values."""
-    arrays: dict[str, Any] = {}
+    arrays: State = {}
 
-    def split(node: Any, name: str) -> Any:
+    def split(node: object, name: str) -> object:
         if isinstance(node, np.ndarray):
             arrays[name] = node
             return {"$array": name}
@@ -63,7 +65,7 @@ def save_tree(path: PathLike, kind: str, tree: dict[str, Any]) -> None:
         np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
 
 
-def load_tree(path: PathLike, kind: str) -> dict[str, Any]:
+def load_tree(path: PathLike, kind: str) -> State:
     if not Path(path).is_file():
         raise SavedFileError(f"There is no {kind} at {path}.")
     with open(path, "rb") as file, blame_file(path):

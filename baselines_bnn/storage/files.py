@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shutil
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,12 +17,14 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def replace_atomically(path: PathLike, mode: str) -> Iterator[IO[Any]]:
-    """A file that takes the place of `path` once it is whole and on disk."""
+    """A file that takes the place of `path` once it is whole and on disk. If `path` is a link, the link is replaced."""
     path = Path(path)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     text = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     try:
         with open(partial, mode, **text) as file:  # type: ignore[call-overload]
+            if path.is_file():  # a private file stays private
+                shutil.copymode(path, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -41,7 +44,7 @@ def flush_to_disk(path: PathLike) -> None:
         os.close(descriptor)
 
 
-def write_json(path: PathLike, content: Any, indent: int | None = 1) -> None:
+def write_json(path: PathLike, content: object, indent: int | None = 1) -> None:
     with replace_atomically(path, "w") as file:
         file.write(json.dumps(content, indent=indent, separators=None if indent else (",", ":")) + "\n")
 
@@ -63,9 +66,9 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         raise UsageError(f"{path} is not valid TOML in UTF-8: {error}.") from error
 
 
-def lock_folder(folder: Path) -> IO[Any]:
+def lock_folder(folder: Path) -> IO[str]:
     """Claim `folder` until the returned file is closed. The system releases the claim if the process dies."""
-    lock = open(folder / ".lock", "a")  # noqa: SIM115
+    lock = os.fdopen(os.open(folder / ".lock", os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666), "a")
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -15,8 +15,13 @@ _MEMBERSHIP = re.compile(
     r"|OMPI_MCA_(orte_|ess|pmix$|initial_wdir|num_procs|cpu_type|shmem_RUNTIME|mpi_oversubscribe|hwloc_base_binding)"
     r"|SLURM_(STEP_|PROCID|LOCALID)"
 )
-# By these a launcher finds the allocation, and would start each run as a job step, of which only one runs at a time.
-_ALLOCATION = ("SLURM_JOBID", "SLURM_NODELIST", "SLURM_JOB_NODELIST")
+# By these a launcher finds the scheduler's allocation. It would spread each run over the job's hosts, or under Slurm
+# start it as a job step, of which only one runs at a time.
+_ALLOCATION = (
+    "SLURM_JOBID", "SLURM_NODELIST", "SLURM_JOB_NODELIST", "PBS_NODEFILE", "PBS_ENVIRONMENT", "PBS_JOBID",
+    "LSB_JOBID", "LSB_HOSTS", "LSB_MCPU_HOSTS", "LSB_DJOB_HOSTFILE", "LSF_BINDIR", "PE_HOSTFILE", "SGE_ROOT",
+    "LOADL_HOSTFILE", "COBALT_NODEFILE",
+)  # fmt: skip
 
 
 def launcher_rank() -> int:

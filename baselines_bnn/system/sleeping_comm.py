@@ -4,11 +4,12 @@ import time
 from typing import Any
 
 from mpi4py import MPI
+from mpi4py.util import pkl5
 
 _SHORTEST_NAP, _LONGEST_NAP = 2e-5, 5e-3  # seconds
 
 
-class PatientComm(MPI.Intracomm):
+class SleepingComm(pkl5.Intracomm):
     """It sleeps until all ranks have arrived."""
 
     def Barrier(self) -> None:
@@ -17,15 +18,15 @@ class PatientComm(MPI.Intracomm):
     def Allreduce(self, *args: Any, **kwargs: Any) -> None:
         _wait(self.Iallreduce(*args, **kwargs))
 
-    def allgather(self, sendobj: Any) -> list[Any]:
+    def allgather(self, sendobj: object) -> list[Any]:
         self.Barrier()
         return super().allgather(sendobj)
 
-    def gather(self, sendobj: Any, root: int = 0) -> Any:
+    def gather(self, sendobj: object, root: int = 0) -> Any:
         self.Barrier()
         return super().gather(sendobj, root)
 
-    def bcast(self, obj: Any, root: int = 0) -> Any:
+    def bcast(self, obj: object, root: int = 0) -> Any:
         self.Barrier()
         return super().bcast(obj, root)
 

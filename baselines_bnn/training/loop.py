@@ -2,31 +2,35 @@
 
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
 
 from baselines_bnn import logger
-from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.episodes import info_values
 from baselines_bnn.common.misc_util import set_global_seeds
 from baselines_bnn.console.messages import notice
 from baselines_bnn.envs.description import task_of
+from baselines_bnn.envs.layers import require_separate_tasks
 from baselines_bnn.envs.names import task_name
-from baselines_bnn.envs.runners import Finished
-from baselines_bnn.envs.wrapping import require_separate_tasks, write_statistics
+from baselines_bnn.envs.runner import Finished, Runner
+from baselines_bnn.envs.task_rewards import fixed_reward_scale
 from baselines_bnn.errors import UsageError
-from baselines_bnn.fields import NOT_NEGATIVE, check
+from baselines_bnn.fields import NOT_NEGATIVE, Flags, check
+from baselines_bnn.learners.learner import Learner
+from baselines_bnn.storage.archives import State
+from baselines_bnn.storage.files import PathLike
 from baselines_bnn.system import mpi
 from baselines_bnn.system.global_random import GlobalStreams
 from baselines_bnn.system.launcher import launcher_rank
+from baselines_bnn.system.mpi import Comm
 from baselines_bnn.system.runtime import prepare_training, require_eager
-from baselines_bnn.training.evaluation import Evaluator, info_means
+from baselines_bnn.training.evaluation import Evaluator, Row, info_means
 
 
-def start(comm: Any, seed: int | None) -> Any:
+def start(comm: Comm | None, seed: int | None) -> Comm:
     """What `learn` does before it builds an agent. Gives the communicator."""
     require_eager()
     comm = mpi.or_world(comm)
@@ -47,19 +51,32 @@ class Streams:
         self.actions, self.masks, self.batches = map(np.random.default_rng, root.spawn(3))
         self.env_seed = int(root.generate_state(1)[0]) // 2  # halved: a VecEnv adds each copy's number
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         return {name: getattr(self, name).bit_generator.state for name in self._NAMES}
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         for name in self._NAMES:
             getattr(self, name).bit_generator.state = state[name]
 
 
-class Part(NamedTuple):
+class Stateful(Protocol):
+    """A piece of a checkpoint."""
+
+    @property
+    def get_state(self) -> Callable[[], State]: ...
+    @property
+    def set_state(self) -> Callable[[State], None]: ...
+
+
+class StateAccessors(NamedTuple):
     """A piece of a checkpoint that has no object of its own."""
 
-    get_state: Any
-    set_state: Any
+    get_state: Callable[[], State]
+    set_state: Callable[[State], None]
+
+
+Callback = Callable[[dict[str, Any], dict[str, Any]], object]  # it gets the local and global variables of `learn`
+Callbacks = Callback | Sequence[Callback] | None
 
 
 class Limits(NamedTuple):
@@ -71,69 +88,58 @@ class Limits(NamedTuple):
     seconds: float = 0
 
 
-class Supervisor(Protocol):
-    """Whoever runs `learn` for a command: it keeps the folder, the checkpoints and the console."""
-
-    def begin(self, training: "Training") -> None: ...
-
-    def log_episodes(self, episodes: list[Finished]) -> list[Finished]:
-        """Write this rank's new episodes, and give them as the file has them."""
-
-    def before_last_evaluation(self) -> None: ...
-
-    def end_iteration(self, row: dict[str, Any]) -> None: ...
-
-
 class Training:
     """Every rank calls every method at the same point, and all reach the same decisions."""
 
     def __init__(
         self,
-        agent: Agent,
-        env: Any,
-        runner: Any,
+        agent: Learner,
+        runner: Runner,
         *,
         limits: Limits,
         evaluator: Evaluator,
         window: int,
         seed: int | None,
-        load_path: Any,
-        comm: Any,
-        supervisor: Supervisor | None,
+        load_path: PathLike | None,
+        comm: Comm,
         log_info: Sequence[str] | None = None,
     ) -> None:
         for name, limit in zip(Limits._fields, limits, strict=True):
             check(f"The limit on {name}", limit, NOT_NEGATIVE)
         if sum(limit > 0 for limit in limits) > 1:
             raise UsageError("Give only one limit on training: timesteps, episodes, iterations or seconds.")
-        require_separate_tasks(env, evaluator.env)
-        self.agent, self.runner, self.limits, self.comm = agent, runner, limits, comm
-        self.evaluator, self._supervisor = evaluator, supervisor
+        require_separate_tasks(runner.env, evaluator.env)
+        self.agent, self.runner, self.limits, self.evaluator, self.comm = agent, runner, limits, evaluator, comm
         self.streams = Streams(seed, comm.rank)
         self._info_keys = [log_info] if isinstance(log_info, str) else list(log_info or ())
         self._unseen_keys = set(self._info_keys)
-        evaluator.attach(agent, comm.bcast(self.streams.seed), self._info_keys, comm)
+        evaluator.attach(agent, comm.bcast(self.streams.seed), self._info_keys, runner.bootstrap_time_limits, comm)
         self.iters_so_far = self.timesteps_so_far = self.episodes_so_far = 0
         self.lenbuffer: deque[int] = deque(maxlen=window)
         self.rewbuffer: deque[float] = deque(maxlen=window)
         self._infobuffer: deque[dict[str, float]] = deque(maxlen=window)
-        self.row: dict[str, Any] = {}
-        self.unwritten: dict[str, Any] | None = None  # the last row as a longer run has it, without the last evaluation
+        self.row: Row = {}
+        self.new_episodes: list[Finished] = []  # this rank's, of the last iteration
+        self.unwritten: State | None = None  # the last row as a longer run has it, without the last evaluation
+        self._longest_episode = 0
         self._seconds = 0.0
         self.tstart = time.time()
-        self._prepare_agent(env, load_path)
-        runner.reset(None if seed is None else self.streams.env_seed)
+        self._prepare_agent(load_path)
+        runner.restart(None if seed is None else self.streams.env_seed)
+        agent.note(clips_actions=not runner.old_protocol)
+        self.note_environment()
 
-    def _prepare_agent(self, env: Any, load_path: Any) -> None:
-        agent, task = self.agent, task_of(env)
-        agent.env_normalizers = self.runner.wrappings[0].normalizers
+    def _prepare_agent(self, load_path: PathLike | None) -> None:
+        agent, task = self.agent, task_of(self.runner.env)
+        agent.env_normalizers = [wrapping.normalizers for wrapping in self.runner.wrappings]
         if load_path is not None:
             agent.load(load_path)
-            for wrapping in self.runner.wrappings[1:]:
-                write_statistics(wrapping.normalizers, agent.env_statistics())
-            if not self._supervisor and task.id and agent.env_id and task_name(task.id) != task_name(agent.env_id):
-                self.log(f"Warning: {load_path} was trained on {agent.env_id}, and this task is {task.id}.")
-        agent.task, agent.trusted, agent.trained_gamma = task, True, float(self.evaluator.gamma)
+            if task.id and agent.env_id and task_name(task.id) != task_name(agent.env_id):
+                notice(f"{load_path} was trained on {agent.env_id}, and this task is {task.id}.")
+        agent.task, agent.trusted = task, True
+        agent.note(
+            gamma=float(self.evaluator.gamma), reward_scale=fixed_reward_scale(self.runner.env), raw_observations=False
+        )
         agent.set_state(self.comm.bcast(agent.get_state()))
         masks = agent.value_function.critic.draw_masks(self.streams.masks)
         if agent.value_function.critic.prior:  # each pass has a function of its own to fit, the same on all ranks
@@ -143,26 +149,41 @@ class Training:
         if agent.ob_rms:
             agent.ob_rms.comm = self.comm
 
-    def begin(self, shared: Mapping[str, Any], own: Mapping[str, Any] | None = None) -> None:
+    def note_environment(self) -> None:
+        """Tell the agent what it must know of the environment to act and be evaluated without it."""
+        self.agent.note(env_statistics=self.agent.env_normalizers[0].read(), longest_episode=self._longest_episode)
+
+    def begin(self, shared: Mapping[str, Stateful], own: Mapping[str, Stateful] | None = None) -> None:
         """Name the algorithm's parts of a checkpoint: those equal on all ranks, and each rank's own."""
         agent = self.agent
-        self.shared = {
-            "agent": Part(agent.get_state, agent.set_state),
+        self.shared: dict[str, Stateful] = {
+            "agent": StateAccessors(agent.get_state, agent.set_state),
             "counters": self,
             "evaluation": self.evaluator,
             **shared,
         }
-        self.own = {
-            "agent": Part(agent.get_rank_state, agent.set_rank_state),
+        self.own: dict[str, Stateful] = {
+            "agent": StateAccessors(agent.get_rank_state, agent.set_rank_state),
             **(own or {}),
             "episode": self.runner,
             "streams": self.streams,
             "global_streams": GlobalStreams(),  # last, since replaying the episode may draw from them
         }
-        if self._supervisor:
-            self._supervisor.begin(self)
-        if self.unwritten:  # it was resumed from the checkpoint before a last evaluation
-            self._write(**self.unwritten)
+
+    def call(self, callbacks: Callbacks, local_names: Flags, global_names: Flags) -> None:
+        """Callbacks get the local variables of `learn`, those that baselines' had, the agent and the latest row."""
+        names = (
+            "iters_so_far",
+            "timesteps_so_far",
+            "episodes_so_far",
+            "tstart",
+            "lenbuffer",
+            "rewbuffer",
+            "agent",
+            "row",
+        )
+        for callback in [callbacks] if callable(callbacks) else callbacks or ():
+            callback(local_names | {name: getattr(self, name) for name in names} | {"training": self}, global_names)
 
     def finished(self) -> bool:
         return self.progress() >= 1
@@ -184,39 +205,42 @@ class Training:
         if self.comm.rank == 0:
             logger.log(line)
 
+    def gather_episodes(self, episodes: Sequence[Finished]) -> list[list[Finished]]:
+        """Each rank's new episodes, given this one's."""
+        self.new_episodes = [episode._replace(info=info_values(episode.info, self._info_keys)) for episode in episodes]
+        return self.comm.allgather(self.new_episodes)
+
     def count(self, steps: int, episodes: Sequence[Finished]) -> tuple[list[int], list[float]]:
-        """Count one iteration of `steps` on each rank. Gives the lengths and returns of all ranks' episodes."""
-        own = [episode._replace(info=info_values(episode.info, self._info_keys)) for episode in episodes]
-        everyones = mpi.gather_lists(self.comm, self._supervisor.log_episodes(own) if self._supervisor else own)
-        lengths, returns = [episode.length for episode in everyones], [episode.total for episode in everyones]
+        """Count one iteration of `steps` on each rank, and all ranks' episodes. Gives their lengths and returns."""
+        lengths, returns = [episode.length for episode in episodes], [episode.total for episode in episodes]
         self.lenbuffer.extend(lengths)
         self.rewbuffer.extend(returns)
-        self._infobuffer.extend(episode.info for episode in everyones)
-        if everyones and self._unseen_keys:
-            missing = self._unseen_keys.difference(*(episode.info for episode in everyones))
+        self._infobuffer.extend(episode.info for episode in episodes)
+        self._longest_episode = max([self._longest_episode, *lengths])
+        if episodes and self._unseen_keys:
+            missing = self._unseen_keys.difference(*(episode.info for episode in episodes))
             notice(*(f"log_info: no episode so far has ended with {key!r} in its info." for key in sorted(missing)))
             self._unseen_keys = set()
         self.iters_so_far += 1
         self.timesteps_so_far += steps * self.comm.size
-        self.episodes_so_far += len(everyones)
+        self.episodes_so_far += len(episodes)
         return lengths, returns
 
-    def end_iteration(self, row: dict[str, Any], footer: str | None = None) -> None:
-        """Check that the ranks agree, evaluate if it is due, and write the row. A checkpoint may follow."""
+    def end_iteration(self, row: Row, footer: str | None = None) -> None:
+        """Check that the ranks agree, evaluate if it is due, and write the row."""
         state = tf.nest.flatten(self.agent.get_state())
         mpi.check_identical(self.comm, [array for array in state if isinstance(array, np.ndarray)])
+        self.note_environment()
         row |= info_means(self._infobuffer, self._info_keys, "info/")
         row |= self.evaluator.evaluate(self.iters_so_far, self.timesteps_so_far)
         if self.limits.seconds:
             self._seconds = self.comm.bcast(self.elapsed)
-        self._write(row, footer)
+        self.write_row(row, footer)
 
-    def _write(self, row: dict[str, Any], footer: str | None) -> None:
+    def write_row(self, row: Row, footer: str | None) -> None:
         self.unwritten = None
         if self.finished() and self.evaluator.owes_last(row):
             self.unwritten = {"row": row, "footer": footer}
-            if self._supervisor:
-                self._supervisor.before_last_evaluation()
             row = row | self.evaluator.evaluate_last()
         self.row = row
         if self.comm.rank == 0:
@@ -224,23 +248,25 @@ class Training:
             logger.dumpkvs()
         if footer is not None:
             self.log(footer)
-        if self._supervisor:
-            self._supervisor.end_iteration(row)
 
-    def as_locals(self) -> dict[str, Any]:
-        """What baselines' callbacks found among `learn`'s local variables, with the agent and the latest row."""
-        names = ("iters_so_far", "timesteps_so_far", "episodes_so_far", "tstart", "lenbuffer", "rewbuffer")
-        return {name: getattr(self, name) for name in (*names, "agent", "row")}
-
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         counts = {"iterations": self.iters_so_far, "timesteps": self.timesteps_so_far, "episodes": self.episodes_so_far}
         recent = {"lengths": list(self.lenbuffer), "returns": list(self.rewbuffer), "infos": list(self._infobuffer)}
-        return {**counts, **recent, "elapsed": self.elapsed, "unwritten": self.unwritten}
+        return {
+            **counts,
+            **recent,
+            "elapsed": self.elapsed,
+            "unwritten": self.unwritten,
+            "longest": self._longest_episode,
+        }
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         self.iters_so_far, self.timesteps_so_far = state["iterations"], state["timesteps"]
         self.episodes_so_far, self.tstart = state["episodes"], time.time() - state["elapsed"]
         self.lenbuffer.extend(state["lengths"])
         self.rewbuffer.extend(state["returns"])
         self._infobuffer.extend(state.get("infos", ()))
-        self.unwritten = state.get("unwritten")
+        self.unwritten, self._longest_episode = (
+            state.get("unwritten"),
+            state.get("longest", max(state["lengths"], default=0)),
+        )

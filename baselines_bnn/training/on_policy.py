@@ -1,15 +1,15 @@
 """The steps that PPO and TRPO have in common."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from baselines_bnn.common.math_util import explained_variance
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.training.evaluation import mean_or_nan
+from baselines_bnn.training.evaluation import Row, mean_or_nan
 from baselines_bnn.training.loop import Training
-from baselines_bnn.training.rollouts import Segment, add_vtarg_and_adv
+from baselines_bnn.training.rollouts import Segment
 
 EVAL_SHARE = 0.05  # evaluation steps per training step
 
@@ -17,10 +17,10 @@ EVAL_SHARE = 0.05  # evaluation steps per training step
 class Batch(NamedTuple):
     """A segment as the gradient steps see it."""
 
-    obs: Any  # [T, n], normalised
-    actions: Any  # [T, m]
-    advantages: Any  # [T], standardised
-    targets: Any  # [T], in the critic's units
+    obs: tf.Tensor  # [T, n], normalised
+    actions: tf.Tensor  # [T, m]
+    advantages: tf.Tensor  # [T], standardised
+    targets: tf.Tensor  # [T], in the critic's units
 
     def rows(self, indices: tf.Tensor) -> "Batch":
         return Batch(*(tf.gather(column, indices) for column in self))
@@ -45,13 +45,12 @@ def make_batch(pi: PolicyWithValue, ob: np.ndarray, ac: np.ndarray, atarg: np.nd
     return Batch(*map(tf.constant, (pi.normalize(ob), ac, atarg, pi.value_function.to_outputs(tdlamret))))
 
 
-def with_new_advantages(pi: PolicyWithValue, batch: Batch, seg: Segment, gamma: float, lam: float) -> Batch:
+def with_new_advantages(pi: PolicyWithValue, batch: Batch, seg: Segment) -> Batch:
     """`batch`, once its segment has been valued again."""
-    add_vtarg_and_adv(seg, gamma, lam)
     return batch._replace(advantages=standardized(seg["adv"]), targets=pi.value_function.to_outputs(seg["tdlamret"]))
 
 
-def progress_row(training: Training, pi: PolicyWithValue, seg: Segment, new_episodes: int) -> dict[str, Any]:
+def progress_row(training: Training, pi: PolicyWithValue, seg: Segment, new_episodes: int) -> Row:
     """The keys that PPO and TRPO both log. The critic's are averaged over ranks."""
     return {
         "ev_tdlam_before": explained_variance(seg["vpred"], seg["tdlamret"]),

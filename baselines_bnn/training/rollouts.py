@@ -2,132 +2,116 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+import time
 from typing import Any
 
 import numpy as np
 
+from baselines_bnn.agents.actors import StochasticActor
 from baselines_bnn.bnn.acting import acting_value
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.envs.copies import ManyRunner, Runner, Steps, make_runner
-from baselines_bnn.envs.runners import EnvRunner
+from baselines_bnn.envs.runner import Finished, Runner, Steps
+from baselines_bnn.envs.types import Env
+from baselines_bnn.errors import NotPortedError
+from baselines_bnn.learners.overrides import refuse_replaced
 from baselines_bnn.training.loop import Streams
 
-Segment = dict[str, Any]
+Segment = dict[str, Any]  # with baselines' keys; observations and actions are flat, and actions are not yet clipped
 
 
-class Collector:
-    """An endless iterator of segments. Episodes run across them; the runner and the streams hold all its state."""
+class Sampler:
+    """The environment as `traj_segment_generator` gets it. Its runner and its streams hold all of a rollout's state.
 
-    def __init__(self, pi: PolicyWithValue, runner: Runner, horizon: int, streams: Streams, stochastic: bool) -> None:
-        self._pi, self._runner, self._horizon = pi, runner, int(horizon)
-        self._streams, self._stochastic = streams, stochastic
+    A script's own generator can step it like the environment itself.
+    """
 
-    def __iter__(self) -> "Collector":
-        return self
+    def __init__(self, pi: PolicyWithValue, runner: Runner, streams: Streams) -> None:
+        self._pi, self._runner, self._streams = pi, runner, streams
 
-    def __next__(self) -> Segment:
-        pi, runner = self._pi, self._runner
-        pi.refresh_actor()
-        steps = self._of_one(runner) if isinstance(runner, EnvRunner) else self._of_many(runner)
-        obs, actions, rewards, new, next_ob, cuts = steps
-        finished = runner.take_finished()
-        seg: Segment = {
-            "ob": np.asarray(obs),
-            "ac": np.asarray(actions, pi.pdtype.dtype),
-            "rew": np.asarray(rewards, np.float32),
-            "new": new[:-1],
-            "episodes": finished,
+    @staticmethod
+    def of(pi: PolicyWithValue, env: "Env | Sampler") -> "Sampler":
+        if isinstance(env, Sampler):
+            return env
+        runner = Runner(env)
+        runner.restart()
+        return Sampler(pi, runner, Streams())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._runner.env, name)
+
+    def reset(self, **keywords: object) -> object:
+        self._pi.note(clips_actions=False)  # the script's generator learns from the actions that `act` gives it
+        return self._runner.env.reset(**keywords)
+
+    def collect(self, horizon: int, stochastic: bool) -> Segment:
+        """One copy's steps after another's. With several copies, each one's last step is cut as by a time limit."""
+        pi, runner, rows = self._pi, self._runner, math.ceil(horizon / self._runner.copies)
+        refuse_replaced(pi, ("act", "step"), "change the actions in a wrapper of the environment")
+        actor = StochasticActor(pi.numpy_actor(), pi.actions.sampling)
+        blocks = (
+            actor.noise(self._streams.actions, rows * runner.copies) * np.float64(stochastic) for _ in itertools.count()
+        )
+        noise = itertools.chain.from_iterable(block.reshape(rows, runner.copies, -1) for block in blocks)
+        starts_episode = runner.copies > 1 or runner.episodes[0].length == 0
+
+        by_step = runner.collect(horizon, lambda obs: actor.choose(obs, next(noise)), pi.actions.in_task_units)
+
+        steps = Steps(*(column.swapaxes(0, 1)[by_step.taken.T] for column in by_step))
+        actions: np.ndarray
+        ends, actions, finished = (
+            steps.ended.copy(),
+            steps.actions.astype(pi.actions.sampling.dtype),
+            runner.take_finished(),
+        )
+        ends[by_step.taken.sum(axis=0).cumsum() - 1] |= runner.copies > 1
+        cuts = np.flatnonzero(ends & ~steps.terminal)
+        return {
+            "ob": steps.obs,
+            "ac": actions,
+            "prevac": np.concatenate([np.zeros_like(actions[:1]), actions[:-1]]),
+            "rew": steps.rewards.astype(np.float32),
+            "new": np.append(starts_episode, ends[:-1]).astype(np.int32),
             "ep_lens": [episode.length for episode in finished],
             "ep_rets": [episode.total for episode in finished],
+            "episodes": finished,
+            "beyond": (np.vstack([runner.episodes[0].ob, steps.following[cuts]]), cuts, bool(ends[-1])),
         }
-        seg["prevac"] = np.concatenate([np.zeros_like(seg["ac"][:1]), seg["ac"][:-1]])
-        self._ends = next_ob, bool(new[-1]), cuts
-        return self.valued(seg)
 
-    def valued(self, seg: Segment) -> Segment:
-        """A copy of the latest segment, with the values that the critic now gives it."""
-        seg = dict(seg)
-        add_values(self._pi, seg, *self._ends, self._streams.masks)
+    def with_values(self, seg: Segment) -> Segment:
+        """A copy of the segment with the critic's present values, which are the mean of its K passes."""
+        if "beyond" not in seg:
+            raise NotPortedError("recompute_advantages needs the segments of this package's traj_segment_generator.")
+        pi, horizon, (following, cuts, has_ended) = self._pi, len(seg["ob"]), seg["beyond"]
+        passes = pi.value_function.passes(pi.normalize(np.vstack([seg["ob"], following])))
+        picks = pi.critic.draw_picks(self._streams.masks, passes.shape[1:])
+
+        def values(risk: float) -> Segment:
+            flat = acting_value(passes, risk, picks).numpy()
+            after_cut = np.zeros(horizon, np.float32)
+            after_cut[cuts] = flat[horizon + 1 :]
+            return {"vpred": flat[:horizon], "nextvpred": 0.0 if has_ended else flat[horizon], "cutvpred": after_cut}
+
+        with_risk = {"with_risk": values(pi.critic.risk)} if pi.critic.risk else {}
+        return seg | values(0.0) | with_risk | {"vpasses": passes[:, :horizon]}
+
+    def completed(self, seg: Segment) -> Segment:
+        """A segment from a script's own generator has only baselines' keys, and its arrays are not flat."""
+        pi, horizon = self._pi, len(seg["rew"])
+        if "vpasses" not in seg:
+            ob = pi.observations.flatten_finite(seg["ob"]).reshape(horizon, -1)
+            actions: np.ndarray = np.reshape(seg["ac"], (horizon, -1)).astype(pi.actions.sampling.dtype)
+            seg = seg | {"ob": ob, "ac": actions, "vpasses": pi.value_function.passes(pi.normalize(ob))}
+        if "episodes" not in seg:
+            seg["episodes"] = [
+                Finished(int(n), float(r), {}, time.time()) for n, r in zip(seg["ep_lens"], seg["ep_rets"], strict=True)
+            ]
         return seg
 
-    def _noise(self, count: int) -> np.ndarray:
-        return self._pi.draw_noise(self._streams.actions, count) * np.float64(self._stochastic)
 
-    def _of_one(self, runner: EnvRunner) -> tuple[Any, ...]:
-        pi, horizon = self._pi, self._horizon
-        noise = self._noise(horizon)
-        obs, actions, rewards, cuts = [], [], [], {}
-        new = np.zeros(horizon + 1, np.int32)
-        new[0] = runner.length == 0
-        for t in range(horizon):
-            obs.append(runner.ob)
-            action = pi.choose_action(runner.ob, noise[t])
-            actions.append(action)
-            following, reward, terminal, ended = runner.step(pi.decode_action(action))
-            rewards.append(reward)
-            if ended:
-                if not terminal:
-                    cuts[t] = following
-                new[t + 1] = 1
-                runner.reset()
-        return obs, actions, rewards, new, runner.ob, cuts
-
-    def _of_many(self, runner: ManyRunner) -> tuple[Any, ...]:
-        """One copy's steps after another's. Where a copy's steps end, the segment is cut as by a time limit."""
-        pi, rows = self._pi, math.ceil(self._horizon / runner.copies)
-        blocks = (self._noise(rows * runner.copies).reshape(rows, runner.copies, -1) for _ in itertools.count())
-        noise = itertools.chain.from_iterable(blocks)
-
-        def act(ob: np.ndarray) -> tuple[np.ndarray, Any]:
-            action = pi.choose_action(ob, next(noise))
-            return action, pi.decode_action(action)
-
-        by_step = runner.collect(self._horizon, act)
-        steps = Steps(*(column.swapaxes(0, 1)[by_step.taken.T] for column in by_step))
-        ends = steps.ended.copy()
-        ends[by_step.taken.sum(axis=0).cumsum() - 1] = True
-        cuts = {int(t): steps.following[t] for t in np.flatnonzero(ends & ~steps.terminal)}
-        return steps.obs, steps.actions, steps.rewards, np.append(True, ends).astype(np.int32), steps.obs[-1], cuts
-
-
-def traj_segment_generator(pi: PolicyWithValue, env: Any, horizon: int, stochastic: bool) -> Iterator[Segment]:
-    """Segments with baselines' keys. Observations and actions are flat, and actions are not yet clipped."""
-    runner = make_runner(env, bootstrap_time_limits=True)
-    runner.reset()
-    yield from Collector(pi, runner, horizon, Streams(), stochastic)
-
-
-def add_values(
-    pi: PolicyWithValue,
-    seg: Segment,
-    next_ob: np.ndarray,
-    next_new: bool,
-    cuts: dict[int, np.ndarray],
-    rng: np.random.Generator,
-) -> None:
-    """Evaluate the critic, once for the whole segment. cuts: step -> the last observation before a time limit."""
-    horizon = len(seg["ob"])
-    passes = pi.value_function.passes(pi.normalize(np.vstack([seg["ob"], next_ob, *cuts.values()])))
-    picks = pi.critic.draw_picks(rng, passes.shape[1:])
-
-    def values(risk: float) -> Segment:
-        flat = acting_value(passes, risk, picks).numpy()
-        after_cut = np.zeros(horizon, np.float32)
-        after_cut[list(cuts)] = flat[horizon + 1 :]
-        return {"vpred": flat[:horizon], "nextvpred": 0.0 if next_new else flat[horizon], "cutvpred": after_cut}
-
-    seg.update(values(0.0), vpasses=passes[:, :horizon])
-    if pi.critic.risk:
-        seg["with_risk"] = values(pi.critic.risk)
-
-
-def add_vtarg_and_adv(seg: Segment, gamma: float, lam: float) -> None:
-    """Add the TD(λ) targets `tdlamret` and the advantages `adv`. A risk setting moves the advantages alone."""
-    seg["adv"] = _gae(seg, gamma, lam)
-    seg["tdlamret"] = seg["adv"] + seg["vpred"]
-    if "with_risk" in seg:
-        seg["adv"] = _gae(seg | seg["with_risk"], gamma, lam)
+def advantages_and_targets(seg: Segment, gamma: float, lam: float) -> tuple[np.ndarray, np.ndarray]:
+    """A risk setting moves the advantages, and leaves the critic's targets alone."""
+    advantages = _gae(seg, gamma, lam)
+    return _gae(seg | seg["with_risk"], gamma, lam) if "with_risk" in seg else advantages, advantages + seg["vpred"]
 
 
 def _gae(seg: Segment, gamma: float, lam: float) -> np.ndarray:
@@ -140,7 +124,3 @@ def _gae(seg: Segment, gamma: float, lam: float) -> np.ndarray:
         advantage = error + decay * advantage
         advantages.append(advantage)
     return np.array(advantages[::-1], np.float32)
-
-
-def flatten_lists(listoflists: Iterable[Iterable[Any]]) -> list[Any]:
-    return [item for items in listoflists for item in items]

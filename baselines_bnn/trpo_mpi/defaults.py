@@ -1,18 +1,17 @@
 """Keywords for `trpo_mpi.learn`: the paper's, and baselines'."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from baselines_bnn.common.models import mlp
-from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Needs, setting
+from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Flags, setting
+from baselines_bnn.storage.user_code import Builder
 from baselines_bnn.training.settings import OnPolicySettings, require_within
 
 __all__ = ["mujoco", "paper"]
 
 
-_FIT = Needs("--vf_iters above 0", lambda s: s.vf_iters > 0, reset=False)
-_TUNED: dict[str, Any] = {
+_TUNED: Flags = {
     "normalize_returns": True, "exact_normalizer": True, "layer_norm": True, "gamma": 0.995, "lam": 0.97,
     "initial_logstd": -0.7, "timesteps_per_batch": 4096, "max_kl": 0.0308, "vf_batch_size": 128, "vf_stepsize": 1e-3,
 }  # fmt: skip
@@ -23,13 +22,13 @@ class Settings(OnPolicySettings):
     algorithm: ClassVar[str] = "trpo"
     module: ClassVar[str] = "baselines_bnn.trpo_mpi.trpo_mpi"
     log_key: ClassVar[str] = "meankl"
-    paper_options: ClassVar[dict[str, dict[str, Any]]] = {
+    paper_options: ClassVar[dict[str, Flags]] = {
         "hopper": {"keep_prob": 0.995, "alpha": 1.0},
         "halfcheetah": {"keep_prob": 0.95},
         "walker2d": {"keep_prob": 0.99},
         "": {"keep_prob": 0.99},
     }
-    tuned: ClassVar[dict[str, dict[str, Any]]] = {
+    tuned: ClassVar[dict[str, Flags]] = {
         "ensemble": _TUNED | {"mc_samples": 2},
         "alpha": _TUNED | {
             "activation": "tanh", "layer_norm": False, "initial_logstd": -0.35, "timesteps_per_batch": 2048,
@@ -48,12 +47,12 @@ class Settings(OnPolicySettings):
     schedule_end: float = setting(1.0, "max_kl falls linearly to this share of its start", UNIT)
     ent_coef: float = setting(0.0, "weight of the entropy bonus", FINITE)
     vf_iters: int = setting(5, "passes of the critic over each batch", WHOLE)
-    vf_stepsize: float = setting(3e-4, "the critic's Adam step size", NOT_NEGATIVE, _FIT)
-    vf_batch_size: int = setting(64, "the critic's minibatch size", COUNT, _FIT)
+    vf_stepsize: float = setting(3e-4, "the critic's learning rate", NOT_NEGATIVE)
+    vf_batch_size: int = setting(64, "the critic's minibatch size", COUNT)
     normalize_observations: bool = setting(True, "standardise observations by running statistics")
 
     @staticmethod
-    def check_together(values: Any) -> None:
+    def check_together(values: object) -> None:
         for name in ("vf_batch_size", "num_env"):
             require_within(values, name, "timesteps_per_batch")
 
@@ -61,7 +60,7 @@ class Settings(OnPolicySettings):
     def steps_per_iteration(self) -> int:
         return self.timesteps_per_batch
 
-    def learn_keywords(self, builder: Callable[..., Any] | None = None) -> dict[str, Any]:
+    def learn_keywords(self, builder: Builder | None = None) -> Flags:
         actor, critic = self.network(False, self.actor_widths), self.network(self.layer_norm, self.critic_widths)
         return {
             "network": actor,
@@ -73,12 +72,12 @@ class Settings(OnPolicySettings):
         return self.vf_batch_size, self.vf_iters * (self.timesteps_per_batch // self.vf_batch_size)
 
 
-def paper(task: str, **changes: Any) -> dict[str, Any]:
+def paper(task: str, **changes: object) -> Flags:
     """What run_trpo.py runs on `task`. `changes` are that script's flags, such as critic="l2"."""
     return Settings.paper(task, changes)
 
 
-def mujoco() -> dict[str, Any]:
+def mujoco() -> Flags:
     """baselines' settings for MuJoCo tasks."""
     return {
         "network": mlp(num_hidden=32, num_layers=2),

@@ -1,26 +1,33 @@
 """TRPO, in the order of baselines' file of this name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
-from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.bnn.masks import Masks
+from baselines_bnn.bnn.option import AlphaBNN, CriticName
 from baselines_bnn.common import models
 from baselines_bnn.common.cg import cg
+from baselines_bnn.common.distributions import PdType
+from baselines_bnn.common.models import NetworkName
 from baselines_bnn.common.mpi_adam import MpiAdam
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.envs.copies import make_runner
-from baselines_bnn.errors import TrainingError, UsageError
-from baselines_bnn.nn.compiled import Compiled, FlatView, flat_gradient, flatten
-from baselines_bnn.nn.step_loop import Stage, StepLoop
+from baselines_bnn.envs.runner import Finished, Runner
+from baselines_bnn.envs.types import Env
+from baselines_bnn.errors import DivergenceError, UsageError
+from baselines_bnn.learners import registry
+from baselines_bnn.nn.compiled import Compiled, FlatView, flat_gradient, flatten, xla
+from baselines_bnn.nn.step_loop import AllMean, StepLoop
 from baselines_bnn.storage.files import PathLike
 from baselines_bnn.system import mpi
+from baselines_bnn.system.mpi import Comm
 from baselines_bnn.training import older_calls
 from baselines_bnn.training.evaluation import Evaluator
-from baselines_bnn.training.loop import Limits, Supervisor, Training, start
+from baselines_bnn.training.loop import Callbacks, Limits, Training, start
 from baselines_bnn.training.on_policy import (
     EVAL_SHARE,
     Batch,
@@ -30,17 +37,35 @@ from baselines_bnn.training.on_policy import (
     progress_row,
     standardized,
 )
-from baselines_bnn.training.rollouts import Collector, add_vtarg_and_adv, flatten_lists, traj_segment_generator
+from baselines_bnn.training.rollouts import Sampler, Segment, advantages_and_targets
 from baselines_bnn.training.settings import default_value_l2
 from baselines_bnn.trpo_mpi.defaults import Settings
-
-__all__ = ["add_vtarg_and_adv", "flatten_lists", "learn", "traj_segment_generator"]
 
 LOSS_NAMES = ["optimgain", "meankl", "entloss", "surrgain", "entropy"]
 _LINE_SEARCH_TRIALS = 10
 
 
-def policy_losses(pdtype: Any, pd: tf.Tensor, oldpd: tf.Tensor, batch: Batch, ent_coef: float) -> tf.Tensor:
+def traj_segment_generator(
+    pi: PolicyWithValue, env: Env | Sampler, horizon: int, stochastic: bool
+) -> Iterator[Segment]:
+    """Endless segments of `horizon` steps. Episodes run across them, and the critic values each segment at once."""
+    sampler = Sampler.of(pi, env)
+    while True:
+        yield sampler.with_values(sampler.collect(int(horizon), stochastic))
+
+
+def add_vtarg_and_adv(seg: Segment, gamma: float, lam: float) -> None:
+    """Add the advantages `adv` and the TD(λ) targets `tdlamret`."""
+    seg["adv"], seg["tdlamret"] = advantages_and_targets(seg, gamma, lam)
+
+
+class _CriticInputs(NamedTuple):
+    batch: Batch
+    minibatches: np.ndarray  # [steps, B] row numbers
+    masks: Masks
+
+
+def policy_losses(pdtype: PdType, pd: tf.Tensor, oldpd: tf.Tensor, batch: Batch, ent_coef: float) -> tf.Tensor:
     """LOSS_NAMES, from the new and old action distributions' parameters [T, p]. Schulman et al. (2015), Eq. 14."""
     meankl = tf.reduce_mean(pdtype.kl(oldpd, pd))
     meanent = tf.reduce_mean(pdtype.entropy(pd))
@@ -70,19 +95,20 @@ def _lossandgrad(pi: PolicyWithValue, ent_coef: float, batch: Batch) -> tuple[tf
     return losses, flat_gradient(tape, optimgain, pi.actor_variables), pd
 
 
-def _vflossandgrad(pi: PolicyWithValue, l2: float, inputs: Any, step: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _vflossandgrad(
+    pi: PolicyWithValue, l2: float, inputs: _CriticInputs, step: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
     """The one change from baselines: the critic's own loss, such as the α-energy, replaces the squared error."""
-    ob, ret, minibatches, masks = inputs
-    rows = tf.gather(minibatches, step)
-    vferr, gradients = pi.critic.loss_and_gradients(tf.gather(ob, rows), tf.gather(ret, rows), masks.at(step), None, l2)
+    batch = inputs.batch.rows(tf.gather(inputs.minibatches, step))
+    vferr, gradients = pi.critic.loss_and_gradients(batch.obs, batch.targets, inputs.masks.at(step), None, l2)
     return flatten(gradients), vferr[None]
 
 
 @older_calls.trpo
 def learn(
     *,
-    network: Any,
-    env: Any,
+    network: NetworkName | PolicyWithValue,
+    env: Env,
     total_timesteps: float,
     timesteps_per_batch: int = 1024,
     max_kl: float = 0.001,
@@ -96,29 +122,28 @@ def learn(
     vf_iters: int = 3,
     max_episodes: int = 0,
     max_iters: int = 0,
-    callback: Callable[[dict[str, Any], dict[str, Any]], object] | None = None,
+    callback: Callbacks = None,
     load_path: PathLike | None = None,
     # From here on, ours; docs/api.md describes them.
     alpha_bnn: AlphaBNN | None = None,
-    critic: Any = None,
+    critic: CriticName | None = None,
     critic_l2_reg: float | None = None,
     normalize_observations: bool = False,
     normalize_returns: bool = False,
     bootstrap_time_limits: bool = True,
     initializer: str = "orthogonal",
-    value_network: Any = None,
+    value_network: NetworkName | None = None,
     vf_batch_size: int = 64,
     initial_logstd: float = 0.0,
     exact_normalizer: bool = False,
     fisher_stride: int = 5,
     schedule_end: float = 1.0,
-    eval_env: Any = None,
+    eval_env: Env | None = None,
     eval_episodes: int = 5,
     eval_interval: int | None = None,
     log_info: Sequence[str] | None = None,
-    comm: Any = None,
-    _supervisor: Supervisor | None = None,
-    **network_kwargs: Any,
+    comm: Comm | None = None,
+    **network_kwargs: object,
 ) -> PolicyWithValue:
     """Train until the one positive limit is reached, and return the policy; with no limit, untrained.
 
@@ -129,7 +154,7 @@ def learn(
     comm = start(comm, seed)
     rank, nworkers = comm.rank, comm.size
 
-    runner = make_runner(env, bootstrap_time_limits)
+    runner = Runner(env, bootstrap_time_limits)
     ob_space, ac_space = runner.observation_space, runner.action_space
     if isinstance(network, PolicyWithValue):
         if alpha_bnn or critic or value_network or network_kwargs or initial_logstd or exact_normalizer:
@@ -149,40 +174,44 @@ def learn(
             exact_normalizer=exact_normalizer,
         )
     l2 = default_value_l2(pi.critic.alpha_bnn, normalize_returns) if critic_l2_reg is None else critic_l2_reg
-    var_list, vf_var_list, loss_names = pi.actor_variables, pi.critic.trainable_variables, LOSS_NAMES
+    var_list, vf_var_list, loss_names = get_pi_trainable_variables(pi), get_vf_trainable_variables(pi), LOSS_NAMES
     vfadam = MpiAdam(vf_var_list, comm=comm)
+    vfadam.require_own_update()
     flat = FlatView(var_list)
     get_flat, set_from_flat = flat.get, flat.set
 
-    def allmean(x: Any, comm: Any = comm) -> np.ndarray:
+    def allmean(x: ArrayLike) -> np.ndarray:
         return mpi.average(comm, np.asarray(x))
 
     compute_losses = Compiled(lambda b, oldpd: policy_losses(pi.pdtype, pi.pd_params(b.obs), oldpd, b, ent_coef))
     compute_lossandgrad = Compiled(partial(_lossandgrad, pi, ent_coef))
     compute_fvp = Compiled(partial(_fvp, pi))
-    vf_step = Stage(
-        partial(_vflossandgrad, pi, l2), allmean, lambda _, g: vfadam.apply(g, vf_stepsize), vfadam.flat.size, 1
-    )
-    fit_value_function = StepLoop([vf_step], vfadam.variables, comm)
+
+    def vf_step(inputs: _CriticInputs, over_ranks: AllMean) -> tf.Tensor:
+        g, vferr = over_ranks(partial(_vflossandgrad, pi, l2))  # measure, and average
+        xla(lambda g: vfadam.apply(g, vf_stepsize))(g)  # apply
+        return vferr
+
+    fit_value_function = StepLoop(vf_step, vfadam.variables, comm)
 
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, EVAL_SHARE, gamma)
     training = Training(
-        pi, env, runner, limits=Limits(total_timesteps or 0, max_episodes, max_iters), evaluator=evaluator, window=40,
-        seed=seed, load_path=load_path, comm=comm, supervisor=_supervisor, log_info=log_info,
+        pi, runner, limits=Limits(total_timesteps or 0, max_episodes, max_iters), evaluator=evaluator, window=40,
+        seed=seed, load_path=load_path, comm=comm, log_info=log_info,
     )  # fmt: skip
     prepare_critic(pi, normalize_returns)
-    seg_gen = Collector(pi, runner, horizon, training.streams, stochastic=True)
+    sampler = Sampler(pi, runner, training.streams)
+    seg_gen = traj_segment_generator(pi, sampler, horizon, stochastic=True)
     training.begin({"adam": vfadam})
 
     while True:
-        if callback:
-            callback(locals() | training.as_locals(), globals())
+        training.call(callback, locals(), globals())
         if training.finished():
             return pi
         cur_max_kl = max_kl * training.linear_schedule(schedule_end)
         training.log(f"********** Iteration {training.iters_so_far} ************")
 
-        seg = next(seg_gen)  # its values are the mean of the critic's K passes
+        seg = sampler.completed(next(seg_gen))  # its values are the mean of the critic's K passes
         add_vtarg_and_adv(seg, gamma, lam)
         ob, ac, atarg, tdlamret = seg["ob"], seg["ac"], standardized(seg["adv"]), seg["tdlamret"]
         vpredbefore = seg["vpred"]
@@ -200,7 +229,7 @@ def learn(
         lossbefore, g, oldpd = compute_lossandgrad(batch)
         lossbefore, g = allmean(lossbefore), allmean(g)
         if not np.isfinite(g).all():
-            raise TrainingError("Training diverged: the policy gradient is no longer finite.")
+            raise DivergenceError("Training diverged: the policy gradient is no longer finite.")
         meanlosses, fullstep, stepsize = lossbefore, np.zeros_like(g), 0.0
         if np.abs(g).max() <= 1e-8:
             training.log("The gradient is zero; the policy stays as it is.")
@@ -235,12 +264,38 @@ def learn(
                 set_from_flat(thbefore)
                 meanlosses, stepsize = lossbefore, 0.0
 
-        # vf_iters passes over the batch in one compiled loop, with one allmean and one Adam step per minibatch.
+        # vf_iters passes over the batch in one compiled loop, with one vf_step per minibatch.
         minibatches = epoch_minibatches(training.streams.batches, horizon, int(vf_batch_size), int(vf_iters))
         masks = pi.value_function.training_masks(training.streams.masks, len(minibatches))
-        fit_value_function(len(minibatches), (batch.obs, batch.targets, minibatches, masks))
+        if len(minibatches):
+            fit_value_function(len(minibatches), _CriticInputs(batch, minibatches, masks))
         pi.value_function.redraw_masks(training.streams.masks)
 
-        lens, rews = training.count(horizon, seg["episodes"])  # of all ranks
+        lens, rews = training.count(horizon, flatten_lists(training.gather_episodes(seg["episodes"])))
         row = dict(zip(loss_names, meanlosses.tolist(), strict=True))
         training.end_iteration(row | progress_row(training, pi, seg, len(lens)))
+
+
+def flatten_lists(listoflists: Iterable[Iterable[Finished]]) -> list[Finished]:
+    return [item for items in listoflists for item in items]
+
+
+def get_variables(scope: str | PolicyWithValue) -> list[tf.Variable]:
+    """The variables of a policy, given itself or its name."""
+    return _policy(scope).get_variables()
+
+
+def get_trainable_variables(scope: str | PolicyWithValue) -> list[tf.Variable]:
+    return [variable for variable in get_variables(scope) if getattr(variable, "trainable", False)]
+
+
+def get_vf_trainable_variables(scope: str | PolicyWithValue) -> list[tf.Variable]:
+    return get_trainable_variables(scope)[len(_policy(scope).actor_variables) :]
+
+
+def get_pi_trainable_variables(scope: str | PolicyWithValue) -> list[tf.Variable]:
+    return get_trainable_variables(scope)[: len(_policy(scope).actor_variables)]
+
+
+def _policy(scope: str | PolicyWithValue) -> PolicyWithValue:
+    return registry.graphs[-1].agents[scope] if isinstance(scope, str) else scope

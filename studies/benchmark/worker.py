@@ -8,8 +8,8 @@ import os
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 _ENDLESS = 10**9
@@ -60,39 +60,31 @@ def ours(case: dict[str, Any]) -> None:
     import numpy as np
 
     from baselines_bnn import bench, logger
+    from baselines_bnn.envs.copies import TaskCopies
     from baselines_bnn.envs.tasks import make_task
-    from baselines_bnn.envs.vector import TaskCopies
     from baselines_bnn.runs.algorithms import ALGORITHMS
     from baselines_bnn.system import mpi
 
     comm = mpi.world()
 
-    class Ticker:
-        def begin(self, training: Any) -> None:
-            if case.get("fill_replay"):
-                memory = training.agent.memory
-                block = np.random.uniform(0, 0.1, (10_000, memory.get_state()["rows"].shape[1]))
-                while memory.nb_entries < memory.limit:
-                    memory.extend(len(block), block)
-            self._training = training
-            self.end_iteration({})
-
-        def log_episodes(self, episodes: Any) -> Any:
-            return episodes
-
-        def end_iteration(self, row: dict[str, Any]) -> None:
-            tick(self._training.timesteps_so_far)
+    def ticker(local_names: dict[str, Any], _: object) -> None:
+        memory = local_names["agent"].memory if case.get("fill_replay") else None
+        while memory is not None and memory.nb_entries < memory.limit:
+            memory.extend(10_000, np.random.uniform(0, 0.1, (10_000, memory.get_state()["rows"].shape[1])))
+        tick(local_names["timesteps_so_far"])
 
     folder = tempfile.mkdtemp(dir=case["scratch"])
     logger.configure(folder, ["log", "csv"])
-    settings = ALGORITHMS[case["algorithm"]](env=case["env"], num_timesteps=_ENDLESS, **case["settings"]).resolved()
+    given = {"env": case["env"], "preset": "paper", "num_timesteps": 1 if case.get("query") else _ENDLESS}
+    settings = ALGORITHMS[case["algorithm"]].resolve(given | case["settings"])
     copies = [bench.Monitor(make_task(case["env"]), f"{folder}/{_RANK}.{n}") for n in range(settings.num_env)]
     env: Any = TaskCopies(copies) if len(copies) > 1 else copies[0]
+    learn = partial(import_module(settings.module).learn, env=env, comm=comm, **settings.learn_keywords())
     if case.get("query"):
-        agent = replace(settings, num_timesteps=1).learn(env)
+        agent = learn().snapshot()
         calls = {"interval": lambda ob: agent.posterior(ob).interval(0.9), "act": partial(agent.act, True)}
         ask(calls.get(case["query"]) or getattr(agent, case["query"]), make_task(case["env"]).reset()[0])
-    settings.learn(env, comm=comm, _supervisor=Ticker())
+    learn(callback=ticker)
 
 
 def peer(case: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
-from baselines_bnn.cli.failures import guard
+from baselines_bnn.cli.failures import run_command
 from baselines_bnn.system.runtime import start_tensorflow
 
 
@@ -44,4 +44,4 @@ def _print(rows: Iterable[dict[str, str]]) -> None:
 
 
 if __name__ == "__main__":
-    raise SystemExit(guard(main))
+    run_command(main)

@@ -10,7 +10,7 @@ from baselines_bnn.agents import calibration
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.detector import Detector, Steps, as_steps
 from baselines_bnn.agents.episodes import Episode, discounted_sums, play_episode
-from baselines_bnn.envs.runners import EnvRunner
+from baselines_bnn.envs.runner import Runner
 from baselines_bnn.experiments.report.stats import probability_of_improvement
 from studies.uncertainty.changes import CHANGES, Changing
 
@@ -25,14 +25,15 @@ def auroc(higher: Any, lower: Any) -> float:
 def calibrate(agent: Agent, episodes: int, fresh: int) -> tuple[list[Episode], list[Episode], float]:
     """As `agent.calibrate` does. Gives its episodes, fresh ones, and the seconds of the fit."""
     with agent.task.make() as env:
-        runner = EnvRunner(env)
+        runner = Runner(env)
         used = calibration.play(agent, runner, episodes, 0, True, None)
         start = time.process_time()
         agent.calibration = calibration.Calibration.fit(
-            agent, used, agent.trained_gamma or 0.99, runner.wrapping.time_limit(), 0
+            agent, used, agent.trained_gamma or 0.99, runner.wrappings[0].time_limit(), 0
         )
         seconds = time.process_time() - start
-        return used, [play_episode(agent, runner, seed) for seed in range(fresh)], seconds
+        played = [play_episode(agent, runner, seed) for seed in range(fresh)]
+    return used, played, seconds
 
 
 def intervals(agent: Agent, used: Sequence[Episode], fresh: Sequence[Episode]) -> dict[str, Any]:
@@ -63,17 +64,13 @@ def intervals(agent: Agent, used: Sequence[Episode], fresh: Sequence[Episode]) -
 def familiarity(agent: Agent, other: Agent) -> dict[str, float]:
     """The spread's AUROC between the agent's own states, and those of a random policy and of the other agent."""
     with agent.task.make() as env:
-        runner = EnvRunner(env)
+        runner = Runner(env)
         own, gait = (
             np.concatenate([play_episode(player, runner, seed).obs for seed in range(_GAIT_EPISODES)])
             for player in (agent, other)
         )
-        random = []
-        runner.reset(0)
-        for _ in range(3000):
-            random.append(runner.ob)
-            if runner.step(env.action_space.sample())[3]:
-                runner.reset()
+        runner.restart(0)
+        random = runner.collect(3000, lambda obs: env.action_space.sample()[None]).obs[:, 0]
     usual, by_chance, by_other = (agent.flat_posterior(np.array(obs)).std for obs in (own, random, gait))
     return {"random": auroc(by_chance, usual), "other_seed": auroc(by_other, usual)}
 
@@ -87,7 +84,7 @@ def detection(agent: Agent, used: Sequence[Episode], fresh: Sequence[Episode]) -
         obs = np.column_stack([obs, posterior.mean, posterior.std])
         return as_steps(obs[:-1], episode.actions, episode.rewards, obs[1:])
 
-    assert agent.ob_rms
+    assert agent.standardizer
     detector, threshold = agent.calibrated().detector, agent.watch().threshold
     helped = Detector.fit([with_critic(episode) for episode in used], np.random.default_rng(0))
 
@@ -99,8 +96,10 @@ def detection(agent: Agent, used: Sequence[Episode], fresh: Sequence[Episode]) -
     ordinary, rows = scores(fresh), []
     middle = min(_LATEST_ONSET, int(np.median([len(one.rewards) for one in used])) // 2)
     for index, (onset, name) in enumerate(((onset, name) for onset in (0, middle) for name in CHANGES), 1):
-        with Changing(agent.task.make(), CHANGES[name], onset, agent.ob_rms.std, np.random.default_rng(index)) as env:
-            runner, seeds = EnvRunner(env), range(10_000 * index, 10_000 * index + _CHANGED_EPISODES)
+        with Changing(
+            agent.task.make(), CHANGES[name], onset, agent.standardizer.std, np.random.default_rng(index)
+        ) as env:
+            runner, seeds = Runner(env), range(10_000 * index, 10_000 * index + _CHANGED_EPISODES)
             changed = scores([play_episode(agent, runner, seed, max_steps=onset + WINDOW) for seed in seeds])
         after, usual = (
             [s[:, onset : onset + WINDOW] for s in part if s.shape[1] > onset] for part in (changed, ordinary)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from baselines_bnn.agents.episodes import play_episode
-from baselines_bnn.envs.runners import EnvRunner
+from baselines_bnn.envs.runner import Runner
 from baselines_bnn.envs.tasks import make_task
 from baselines_bnn.experiments.report.stats import probability_of_improvement
-from baselines_bnn.runs.folder import read_metadata
 from baselines_bnn.runs.loading import load
+from baselines_bnn.runs.metadata import read_metadata
 from studies.uncertainty.changes import Change, Changing
 
 _EPISODES = 20
@@ -40,9 +40,9 @@ def detection(runs: Sequence[Path]) -> Iterator[dict[str, str]]:
 
 def _scores(agent: Any, first_seed: int, mass: float = 1, friction: float = 1, noise: float = 0) -> np.ndarray:
     """[episodes, 5]: spread, distance from the observation mean, |value|, share of steps flagged, and return."""
-    rng, rms, limit = np.random.default_rng(first_seed), agent.ob_rms, agent.spread_limit()
+    rng, rms, limit = np.random.default_rng(first_seed), agent.standardizer, agent.spread_limit()
     env = Changing(make_task(agent.env_id), Change(mass, friction, noise=noise), 0, rms.std, rng)
-    runner, rows = EnvRunner(env), []
+    runner, rows = Runner(env), []
     for seed in range(first_seed, first_seed + _EPISODES):
         episode = play_episode(agent, runner, seed, rng)
         posterior = agent.posterior(episode.obs)

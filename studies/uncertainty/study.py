@@ -63,47 +63,34 @@ def _measure(logs: Path, job: tuple[str, str, Path]) -> str:
 
 def intervals(studies: Sequence[dict[str, Any]]) -> Table:
     columns = {
-        "Return": lambda f: f"{f['return']:,.0f}",
-        "In 90%": lambda f: f"{f['coverage90']:.1%}",
-        "In 50%": lambda f: f"{f['coverage50']:.1%}",
+        "Steps whose return is inside": lambda f: f"{f['coverage90']:.1%}",
         "Score": lambda f: f"{f['score90'] / f['constant_score']:#.2g}",
-        "Without `steps_left`": lambda f: f"{f['score90_untimed'] / f['constant_score']:#.2g}",
-        "Falls": lambda f: f"{f['falls']:.0%}",
-        "In 90%, before a fall": lambda f: f"{f['before_fall']:.0%}" if f["falls"] else "–",
+        "Score without `steps_left`": lambda f: f"{f['score90_untimed'] / f['constant_score']:#.2g}",
     }
     for study in studies:
-        yield _agent(study) | {title: " / ".join(cell(study[c]) for c in _CRITICS) for title, cell in columns.items()}
+        yield _agent(study) | {title: cell(study["plain"]) for title, cell in columns.items()}
 
 
 def familiarity(studies: Sequence[dict[str, Any]]) -> Table:
     for task in TASKS:
-        cells = {
-            s["algorithm"].upper(): f"{s['random']:.2f} / {s['other_seed']:.2f}" for s in studies if s["task"] == task
-        }
-        yield {"Random policy / another seed": task, **cells}
+        yield {"Task": task} | {s["algorithm"].upper(): f"{s['random']:.2f}" for s in studies if s["task"] == task}
 
 
 def detection(studies: Sequence[dict[str, Any]]) -> Table:
-    """Means over a task's agents, for a change at the start / in mid-episode."""
+    """The share of mid-episode changes that raise the alarm, as a mean over a task's agents."""
     for name in dict.fromkeys(row["change"] for row in studies[0]["changes"]):
-        row = {"Change": name}
-        for task in TASKS:
-            early, late = (_rows(studies, task, name, onset) for onset in (False, True))
-            delays = [one["delay"] for one in late if one["delay"]]
-            row[task] = f"{_mean(early, 'auroc'):.2f} / {_mean(late, 'auroc'):.2f}; {_mean(late, 'detected'):.0%}"
-            row[task] += f" in {np.median(delays):.0f}" if delays else ""
-        yield row
+        yield {"Change": name} | {task: f"{_mean(_rows(studies, task, name, True), 'detected'):.0%}" for task in TASKS}
 
 
 def summary(studies: Sequence[dict[str, Any]]) -> Table:
     names = list(dict.fromkeys(row["change"] for row in studies[0]["changes"]))
     for title, key in (("`watch`", "auroc"), ("With the critic's value and spread", "with_critic")):
         row = {"Signals": title}
-        for when, late in (("At the start", False), ("In mid-episode", True)):
-            means = np.array([_mean(_rows(studies, task, name, late), key) for task in TASKS for name in names])
-            row[when] = f"{np.sum(means >= 0.9)} of {len(means)}; mean {means.mean():.3f}"
-        rates = [study["false_alarms"] for study in studies]
-        yield row | {"False alarms": f"{np.mean(rates):.1%} ({min(rates):.1%} to {max(rates):.1%})" * (key == "auroc")}
+        for when, late in (("AUROC at the start", False), ("AUROC in mid-episode", True)):
+            row[when] = (
+                f"{np.mean([_mean(_rows(studies, task, name, late), key) for task in TASKS for name in names]):.3f}"
+            )
+        yield row
 
 
 def _agent(study: dict[str, Any]) -> dict[str, str]:

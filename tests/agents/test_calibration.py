@@ -16,7 +16,7 @@ from baselines_bnn.agents.calibration import steps_of
 from baselines_bnn.agents.conformal import Scores
 from baselines_bnn.agents.episodes import play_episode
 from baselines_bnn.cli.main import main
-from baselines_bnn.envs.runners import EnvRunner
+from baselines_bnn.envs.runner import Runner
 from baselines_bnn.envs.spaces import ObservationCodec
 from baselines_bnn.errors import BaselinesError, UsageError
 from studies.uncertainty import study
@@ -45,7 +45,7 @@ class Ledge(gymnasium.Env):
 
 
 def episodes(agent, count, env=None):
-    runner = EnvRunner(env or Ledge())
+    runner = Runner(env or Ledge())
     return [play_episode(agent, runner, seed) for seed in range(count)]
 
 

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import tasks
 from gymnasium import spaces
-from support import DATA, SMALL, learn, progress, succeed, train
+from support import DATA, SMALL, learn, learn_with, progress, succeed, train
 
 from baselines_bnn import AlphaBNN, load
-from baselines_bnn.agents import snapshots
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.common.vec_env import DummyVecEnv, VecNormalize
 from baselines_bnn.errors import SavedFileError, UsageError
 from baselines_bnn.experiments import records
+from baselines_bnn.learners import snapshots
 from baselines_bnn.runs.algorithms import settings_class
 from baselines_bnn.storage.archives import load_tree
 from baselines_bnn.trpo_mpi import trpo_mpi
@@ -169,8 +169,10 @@ print(json.dumps(answers))
 @pytest.mark.training
 @pytest.mark.parametrize("algorithm", ["trpo", "ddpg"])
 def test_load_path_keeps_the_masks_and_converts_standardised_returns(algorithm):
-    settings = settings_class(algorithm)(env="Target", seed=9, **SMALL[algorithm], keep_prob_V=0.5, mc_samples=3)
-    agent = settings.resolved().learn(tasks.make("Target"), total_timesteps=0, load_path=KEPT / algorithm)
+    settings = settings_class(algorithm).resolve(
+        {"preset": "paper", "seed": 9, "keep_prob_V": 0.5, "mc_samples": 3} | SMALL[algorithm]
+    )
+    agent = learn_with(settings, tasks.make("Target"), total_timesteps=0, load_path=KEPT / algorithm)
     np.testing.assert_allclose(agent.posterior(OBS).samples, EXPECTED[algorithm]["passes"], atol=1e-4)
     assert [float(moment) for moment in agent.value_function.scale.moments()] == [0, 1]
 

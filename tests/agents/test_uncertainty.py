@@ -12,11 +12,11 @@ from mpi4py import MPI
 from scipy.special import ndtr
 from support import ROOT, learn, progress, succeed
 
-from baselines_bnn.agents.value import ValueFunction
 from baselines_bnn.bnn.critic import build_value_function
 from baselines_bnn.bnn.posterior import Posterior, noise_from_moments
 from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.records import Record
+from baselines_bnn.learners.value import ValueFunction
 from baselines_bnn.runs.algorithms import ALGORITHMS
 from studies.uncertainty import calibration
 
@@ -90,7 +90,9 @@ def test_in_the_example_priors_widen_the_gap_and_keep_the_fit(tmp_path):
 def test_logged_diagnostics_name_their_critic_and_average_late_halves_over_seeds(tmp_path):
     names = ("value_std", "value_offset", "value_coverage50", "value_coverage90", "value_loglik")
     for critic, seed, late in (("plain", 1, 0.5), ("alpha", 1, 0.8), ("alpha", 2, 0.9)):
-        settings = asdict(ALGORITHMS["ppo"](env="Hopper-v5", seed=seed, critic=critic).resolved())
+        settings = asdict(
+            ALGORITHMS["ppo"].resolve({"preset": "paper", "env": "Hopper-v5", "seed": seed, "critic": critic})
+        )
         curves = {name: [0.0] * 50 + [late] * 50 for name in names}
         final = {"episodes": 500, "return": 10.0}
         Record("ppo", "Hopper-v5", settings, 1, None, True, settings["num_timesteps"], final, curves).save(tmp_path)

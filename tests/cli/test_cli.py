@@ -77,7 +77,10 @@ def test_spellings_of_a_task(name, retired):
     ],
 )  # fmt: skip
 def test_the_defaults_are_the_papers(algorithm, task, keep_prob, passes, alpha):
-    plain, l2, s = (ALGORITHMS[algorithm](env=f"{task}-v5", critic=c).resolved() for c in ("plain", "l2", "alpha"))
+    plain, l2, s = (
+        ALGORITHMS[algorithm].resolve({"preset": "paper", "env": f"{task}-v5", "critic": c})
+        for c in ("plain", "l2", "alpha")
+    )
     assert (s.keep_prob_V, s.mc_samples, s.alpha, s.dropout_tau_V) == (keep_prob, passes, alpha, 0.85)
     penalties = [plain.critic_l2_reg, l2.critic_l2_reg, s.critic_l2_reg]
     assert penalties == ([0, 0.01, 0] if algorithm == "ddpg" else [0, keep_prob, keep_prob])

@@ -9,6 +9,7 @@ import tasks
 from baselines_bnn import bench
 from baselines_bnn.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecMonitor
 from baselines_bnn.common.wrappers import ClipActionsWrapper, TimeLimit
+from baselines_bnn.envs.protocols import last_observation
 from baselines_bnn.errors import TrainingError
 
 
@@ -44,7 +45,7 @@ def test_frames_are_stacked_within_an_episode_and_episodes_are_logged(tmp_path):
     steps = [env.step(np.zeros((1, 1))) for _ in range(4)]
     env.close()
     assert [obs.tolist() for obs, *_ in steps] == [[[0, 0, 1]], [[0, 1, 2]], [[0, 0, 0]], [[0, 0, 1]]]
-    assert steps[2][3][0]["terminal_observation"].tolist() == [1, 2, 3] and list(env.epret_buf) == [3]
+    assert last_observation(steps[2][3][0]).tolist() == [1, 2, 3] and list(env.epret_buf) == [3]
     assert bench.load_results(tmp_path)[["r", "l", "is_success"]].values.tolist() == [[3, 3, "False"]]
 
 

@@ -90,7 +90,7 @@ def test_loading_restores_the_target_networks_and_every_set_of_masks(initialized
     steps = [agent.initialize, lambda: agent.load(tmp_path / "model")]
     for step in steps if initialized else steps[::-1]:
         step()
-    np.testing.assert_equal(agent.targets.get_state(), saved.targets.get_state())
+    np.testing.assert_equal(agent.get_targets(), saved.get_targets())
     np.testing.assert_equal(*([one.actor_masks.keep, one.target_masks.keep] for one in (agent, saved)))
 
 
@@ -137,11 +137,11 @@ def test_a_delayed_actor_and_noise_on_the_targets_action():
     following = agent.critic(obs1, np.clip(agent.actor(obs1) + noise, -1, 1))
     targets = batch["rewards"] + 0.9 * (1 - batch["terminals1"]) * following
     errors = agent.critic(agent.normalize(batch["obs0"]), batch["actions"]) - targets
-    actor, before = agent.actor_optimizer.getflat(), agent.targets.get_state()
+    actor, before = agent.actor_optimizer.getflat(), agent.get_targets()
 
-    [[critic_loss, actor_loss]] = agent.train_steps(1)
+    [critic_loss], [actor_loss] = agent.train(1)
     assert critic_loss == pytest.approx(np.mean(errors**2), rel=1e-6) and np.isnan(actor_loss)
-    np.testing.assert_equal((agent.actor_optimizer.getflat(), agent.targets.get_state()), (actor, before))
-    assert np.isfinite(agent.train_steps(1)).all() and np.any(agent.actor_optimizer.getflat() != actor)
+    np.testing.assert_equal((agent.actor_optimizer.getflat(), agent.get_targets()), (actor, before))
+    assert np.isfinite(agent.train(1)).all() and np.any(agent.actor_optimizer.getflat() != actor)
     assert (agent.actor_optimizer.t, agent.critic_optimizer.t) == (1, 2)
-    np.testing.assert_equal(agent.targets.get_state()["critic"], agent.critic.network.get_state())
+    np.testing.assert_equal(agent.get_targets()["critic"], agent.critic.network.get_state())

@@ -8,9 +8,9 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.common.vec_env import DummyVecEnv
-from baselines_bnn.envs.copies import make_runner
-from baselines_bnn.envs.vector import TaskCopies
-from baselines_bnn.training.rollouts import add_vtarg_and_adv, traj_segment_generator
+from baselines_bnn.envs.copies import TaskCopies
+from baselines_bnn.envs.runner import Runner
+from baselines_bnn.ppo1.pposgd_simple import add_vtarg_and_adv, traj_segment_generator
 
 MAKERS = [partial(tasks.Counter, length) for length in (2, 3, 4)]
 VECTORS = {
@@ -24,9 +24,9 @@ VECTORS = {
 @pytest.mark.parametrize("kind", VECTORS)
 def test_every_step_is_a_real_one_with_its_true_last_observation(kind):
     env = VECTORS[kind]()
-    runner = make_runner(env, bootstrap_time_limits=True)
-    runner.reset(0)
-    steps = runner.collect(50, lambda ob: (ob, np.zeros((3, 1), np.float32)))
+    runner = Runner(env, bootstrap_time_limits=True)
+    runner.restart(0)
+    steps = runner.collect(50, lambda ob: np.zeros((3, 1), np.float32))
     getattr(env, "close", int)()
     assert steps.taken.sum() == 50 and (steps.rewards[steps.taken] == 1).all()
     np.testing.assert_array_equal(steps.following[steps.taken], steps.obs[steps.taken] + 1)
@@ -50,8 +50,8 @@ def test_no_target_mixes_two_copies(kind):
 
 
 def test_a_task_that_is_vectorised_natively():
-    runner = make_runner(gymnasium.make_vec("CartPole-v1", 4), bootstrap_time_limits=True)
-    runner.reset(0)
-    steps = runner.collect(200, lambda ob: (ob, np.ones(4, int)))
+    runner = Runner(gymnasium.make_vec("CartPole-v1", 4), bootstrap_time_limits=True)
+    runner.restart(0)
+    steps = runner.collect(200, lambda ob: np.ones((4, 1), int))
     assert (steps.rewards[steps.taken] == 1).all() and np.abs(steps.obs[steps.taken][:, 2]).max() < 0.21
     assert all(episode.total == episode.length for episode in runner.take_finished())

@@ -12,9 +12,9 @@ from gymnasium import spaces, wrappers
 from baselines_bnn.bench import Monitor
 from baselines_bnn.common.vec_env import DummyVecEnv, VecNormalize
 from baselines_bnn.envs.description import Task, task_of
-from baselines_bnn.envs.runners import EnvRunner
+from baselines_bnn.envs.layers import require_separate_tasks
+from baselines_bnn.envs.runner import Runner
 from baselines_bnn.envs.spaces import action_decoder, build_space, describe_space
-from baselines_bnn.envs.wrapping import require_separate_tasks
 from baselines_bnn.errors import UsageError
 
 ACTION = np.float32([1])
@@ -55,9 +55,9 @@ class DropsTheSeed(gymnasium.Wrapper):
 )
 def test_the_seed_decides_the_episode(make, wrap):
     def first(seed):
-        runner = EnvRunner(wrap(make()))
-        runner.reset(seed)
-        return runner.ob.item()
+        runner = Runner(wrap(make()))
+        runner.restart(seed)
+        return runner.episodes[0].ob.item()
 
     assert first(1) == first(1) != first(2)
 
@@ -69,14 +69,11 @@ def test_wrappers_in_any_order_log_each_episode(order):
     for index in order:
         env = makers[index](env)
         monitors += [env] * (index == 2)
-    runner = EnvRunner(env)
-    runner.reset(0)
-    runner.step(ACTION)
-    for _ in range(2):  # the first reset gives an episode up, as evaluation does with an endless one
-        runner.reset()
-        while not runner.step(ACTION)[3]:
-            pass
-    runner.reset()
+    runner = Runner(env)
+    runner.restart(0)
+    runner.collect(1, lambda obs: ACTION[None])
+    runner.restart()  # this gives an episode up, as evaluation does with an endless one
+    runner.collect(8, lambda obs: ACTION[None])
     assert [episode.total for episode in runner.take_finished()] == monitors[0].get_episode_rewards() == [4, 4]
 
 
@@ -99,15 +96,14 @@ def test_a_shared_task_is_refused_however_it_is_wrapped():
 
 
 def test_an_episode_replays_through_wrappers_that_keep_statistics():
-    first, second = (
-        EnvRunner(wrappers.NormalizeReward(wrappers.NormalizeObservation(DrawsFromItsSpace()))) for _ in "ab"
-    )
+    first, second = (Runner(wrappers.NormalizeReward(wrappers.NormalizeObservation(DrawsFromItsSpace()))) for _ in "ab")
     for seed in (0, None):
-        first.reset(seed)
-        for _ in range(3):
-            first.step(ACTION)
+        first.restart(seed)
+        first.collect(3, lambda obs: ACTION[None])
+    second.restart()
     second.set_state(first.get_state())
-    assert second.replayed and first.step(ACTION) == second.step(ACTION)
+    assert second.replayed
+    np.testing.assert_equal(first.advance(ACTION[None], 1), second.advance(ACTION[None], 1))
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from scipy import stats as scipy_stats
 from support import DATA, progress, succeed
 
 from baselines_bnn.cli.main import main
-from baselines_bnn.experiments.records import Record, reduce_run
-from baselines_bnn.experiments.report import stats
+from baselines_bnn.experiments.records import Record, find_records, reduce_run
+from baselines_bnn.experiments.report import stats, studies, tables
 from baselines_bnn.runs.algorithms import ALGORITHMS
 
 KEPT = DATA / "format1"
@@ -23,7 +23,7 @@ KEPT = DATA / "format1"
 
 def save_records(folder, returns, env="Hopper-v5", **flags):
     for seed, final in enumerate(returns):
-        settings = asdict(ALGORITHMS["ppo"](env=env, seed=seed, **flags).resolved())
+        settings = asdict(ALGORITHMS["ppo"].resolve(dict(preset="paper", env=env, seed=seed, **flags)))
         curves = {"return": np.linspace(0, final, 100).tolist()}
         steps = settings["num_timesteps"]
         figures = {"episodes": 500, "return": final}
@@ -248,3 +248,41 @@ def test_resampling_many_seeds_takes_little_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert low < np.mean(samples[0][:, None] > samples[1]) < high and peak < 300e6
+
+
+def test_tasks_weigh_alike_in_the_interquartile_mean():
+    assert stats.interquartile_mean([np.zeros(2), np.ones(10)]) == pytest.approx(0.5)
+    assert stats.interquartile_mean([np.arange(4.0), np.arange(4.0, 8).repeat(3)]) == pytest.approx(3.5)
+
+
+@pytest.mark.parametrize(
+    "names, labels",
+    [
+        (["gamma_0.9", "gamma_0.99", "batch_64", "batch_128", "lr1e-3", "lr1e-4"], 6),
+        (["ppo-Hopper-v2", "ppo-Hopper-v3"], 2),
+        (["ppo-0", "ppo-1", "a_seed1", "a_seed2", "b/0", "b/1"], 3),
+    ],
+)
+def test_only_a_seeds_number_is_dropped_from_an_old_logs_folder(tmp_path, names, labels):
+    for name in names:
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "0.monitor.csv").write_text('# {"t_start": 0}\nr,l,t\n1,1,1\n')
+    assert len(studies.group(find_records(tmp_path))[0][0].variants) == labels
+
+
+def test_the_final_return_describes_the_end_of_a_short_run(tmp_path):
+    (tmp_path / "0.monitor.csv").write_text('# {"t_start": 0}\nr,l,t\n' + "".join(f"{n},10,{n}\n" for n in range(50)))
+    assert reduce_run(tmp_path).final["return"] == 47
+
+
+def test_a_star_survives_holms_correction():
+    def variant(critic, mean):
+        finals = ({"return": mean + offset, "episodes": 1} for offset in (-1.0, 0.0, 1.0))
+        return studies.Variant(
+            critic, critic, {}, [Record("ppo", "A", {}, 1, None, True, 1, one, {}) for one in finals]
+        )
+
+    for gap, star in [(2.5, False), (9, True)]:
+        study = studies.Study("ppo", "A", "", [variant("plain", 0), variant("l2", 0), variant("alpha", gap)])
+        finals, comparisons, *_ = tables.all_tables([study])
+        assert comparisons.rows[-1]["p"] < 0.05 and finals.rows[-1]["star"] == star

@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest import mock
 
 import pytest
 from support import ROOT, SMALL, launch, script, succeed
@@ -114,3 +115,20 @@ def test_a_flag_beats_the_file_however_either_spells_it(tmp_path, capsys):
     sets = ["--set", "max_kl", 0.03, "--set", "timesteps-per-batch", 200, "--env_kwargs", "ctrl_cost_weight=0"]
     names = listed(capsys, tmp_path / "grid.toml", *sets)[:-1]
     assert all("batch=200" in name and "ctrl_cost_weight=0" in name and "0.02" not in name for name in names)
+
+
+@pytest.mark.parametrize(
+    "change, published", [([], True), (["--envs", "Hopper"], True), (["--envs", "Pendulum"], False)]
+)
+def test_only_a_built_in_sweeps_own_runs_join_the_published_records(change, published, tmp_path):
+    with mock.patch("baselines_bnn.experiments.sweep.run_sweep", return_value=0) as run:
+        assert main("sweep", ["table1", "--algorithms", "ppo", *change, f"--log_dir={tmp_path}"]) == 0
+    assert run.call_args.args[2] == (ROOT / "results" / "table1" if published else tmp_path / "records")
+
+
+@pytest.mark.parametrize(
+    "line", ['envs = ["theirs:Task"]', 'critics = "theirs:build"', 'settings = {env-wrapper = ["theirs:W"]}']
+)
+def test_a_sweeps_file_runs_code_only_if_trusted(line, tmp_path, capsys):
+    (tmp_path / "a.toml").write_text(f'algorithms = ["ppo"]\nenvs = "Pendulum"\n[[grid]]\n{line}')
+    assert main("sweep", [str(tmp_path / "a.toml"), "--dry_run"]) == 2 and "--trust" in capsys.readouterr().err

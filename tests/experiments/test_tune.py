@@ -7,14 +7,15 @@ import tomllib
 from unittest import mock
 
 import pytest
-from support import DATA, SMALL, environment, progress, script, start, wait_until
+from support import DATA, SMALL, environment, progress, resolve, script, start, wait_until
 
 from baselines_bnn.cli.main import main
+from baselines_bnn.errors import DivergenceError, TrainingError
 from baselines_bnn.experiments import processes
 from baselines_bnn.experiments.tuning import advice
 from baselines_bnn.experiments.tuning.trials import History, Result, Trial
 from baselines_bnn.runs.algorithms import ALGORITHMS
-from baselines_bnn.runs.config import resolve
+from baselines_bnn.runs.config import changes
 
 SPACE = "[settings]\nmax_kl = { low = 1e-4, high = 1.0, log = true }\n"
 
@@ -29,16 +30,16 @@ class Formula:
         self.jobs.append(job)
         settings = job.settings
         if failure := self.fails(job):
-            return failure
+            return TrainingError(failure)
         if getattr(settings, "max_kl", 0) > 0.3:
-            return "Error: Training diverged: the policy gradient is no longer finite."
+            return DivergenceError("The policy gradient is no longer finite.")
         value = -(math.log10(getattr(settings, "max_kl", 1) / 0.01) ** 2)
         value = 1000 * value - 500 if "Pendulum" in settings.env else value + 9
         folder.mkdir(parents=True, exist_ok=True)
         rows = ["TimestepsSoFar,EpRewMean,TimeElapsed,eval/return", f"{settings.num_timesteps // 2},{value},1,"]
         (folder / "progress.csv").write_text("\n".join([*rows, ""]))
         if give_up():
-            return "Stopped by SIGTERM"
+            return TrainingError("Stopped by SIGTERM")
         (folder / "progress.csv").write_text("\n".join([*rows, f"{settings.num_timesteps},{value},2,{value}", ""]))
 
 
@@ -70,7 +71,7 @@ def test_a_search_finds_the_peak_prunes_and_reruns_its_best_on_fresh_seeds(formu
     reruns = [trial.reruns for trial in found if trial.reruns]
     assert list(map(len, reruns)) == [6] * 3 and not {one.seed for one in reruns[0]} & set().union(*seeds)
 
-    best = resolve("trpo", {"config": tmp_path / "search" / "best.toml"}, 1)[0]
+    best = resolve("trpo", {"config": tmp_path / "search" / "best.toml"}, 1)
     nearest = min((trial.flags["max_kl"] for trial in found), key=lambda kl: abs(math.log(kl / 0.01)))
     assert (best.max_kl, best.critic, best.eval_interval) == (nearest, "plain", None) and 0.005 < nearest < 0.02
 
@@ -122,8 +123,8 @@ def test_flags_groups_and_a_critics_own_part_of_the_space(formula, tmp_path, cap
     ran = [job.settings for job in formula.jobs]
     assert {(s.lam, s.timesteps_per_batch, s.vf_iters, *s.actor_widths) for s in ran} == {(0.3, 128, 1, 5, 6)}
     assert {s.mc_samples for s in ran} == {2, 3, 4} and {len(s.critic_widths) for s in ran} == {1, 2}
-    best, _, notices = resolve("trpo", {"config": tmp_path / "search" / "best.toml"}, 2)
-    assert (best.env, best.env_kwargs, notices, formula.jobs[0].ranks) == ("Pendulum-v1", {"g": 5}, [], 2)
+    best = resolve("trpo", {"config": tmp_path / "search" / "best.toml"}, 2)
+    assert (best.env, best.env_kwargs, formula.jobs[0].ranks) == ("Pendulum-v1", {"g": 5}, 2)
 
 
 @pytest.mark.parametrize("critic", ["plain", "alpha", "ensemble"])
@@ -131,14 +132,14 @@ def test_flags_groups_and_a_critics_own_part_of_the_space(formula, tmp_path, cap
 def test_the_default_spaces_start_at_the_preset(algorithm, critic, formula, tmp_path, capsys):
     flags = [f"--critic={critic}", "--trials=2", "--finalists=0", "--num_timesteps=1e5"]
     assert tune(tmp_path, *flags, space=None, algorithm=algorithm, envs=["Pendulum"]) == 0
-    assert formula.jobs[0].settings.changes().keys() == {
+    assert changes(formula.jobs[0].settings).keys() == {
         "preset",
         "seed",
         "num_timesteps",
         "eval_interval",
         "eval_episodes",
     }
-    assert len(formula.jobs[1].settings.changes()) > 8 and not capsys.readouterr().err
+    assert len(changes(formula.jobs[1].settings)) > 8 and not capsys.readouterr().err
 
 
 @pytest.mark.parametrize("envs, varied", [(["CartPole"], False), (["CartPole", "Pendulum"], True)])
@@ -219,4 +220,15 @@ def test_a_real_search_survives_a_kill_and_a_divergence(tmp_path, monkeypatch):
     assert main("tune", arguments) == 0
     assert [trial.state for trial in trials(tmp_path)] == ["complete", "diverged"]
     assert trials(tmp_path)[0].results[0].final == pytest.approx(progress(first)["eval/return"].iloc[-1])
-    assert resolve("ppo", {"config": tmp_path / "search" / "best.toml"}, 1)[0].optim_stepsize == 1e-3
+    assert resolve("ppo", {"config": tmp_path / "search" / "best.toml"}, 1).optim_stepsize == 1e-3
+
+
+def test_a_space_and_an_earlier_search_run_code_only_if_trusted(formula, tmp_path, capsys):
+    assert (
+        tune(tmp_path, space='[settings]\ncritic = ["plain", "theirs:build"]') == 2
+        and "--trust" in capsys.readouterr().err
+    )
+    assert tune(tmp_path, "--trials=1", "--finalists=0") == 0
+    path = tmp_path / "search" / "search.json"
+    path.write_text(path.read_text().replace('"flags":{', '"flags":{"env_wrapper":["theirs:W"],'))
+    assert tune(tmp_path, "--trials=2", "--finalists=0") == 2 and "theirs:W" in capsys.readouterr().err

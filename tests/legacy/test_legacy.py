@@ -5,8 +5,9 @@ from importlib.util import find_spec
 import pytest
 from support import TESTS, launch, succeed
 
-from baselines_bnn import bench, load
+from baselines_bnn import bench, load, logger
 from baselines_bnn.cli.main import main
+from baselines_bnn.learners import registry
 from baselines_bnn.storage.archives import load_tree
 
 LEGACY, SCRIPTS = [sys.executable, "-m", "baselines_bnn", "legacy"], TESTS / "legacy" / "scripts"
@@ -52,3 +53,25 @@ def test_the_forks_dialect_as_a_module(tmp_path):
 def test_without_the_launcher_nothing_is_shadowed(capsys):
     assert main("legacy", ["absent.py"]) == 2 and "no script absent.py" in capsys.readouterr().err
     assert all("baselines_bnn" not in str(find_spec(name)) for name in ("gym", "baselines"))
+
+
+@pytest.mark.training
+def test_what_a_script_overrides_is_used_or_refused(tmp_path):
+    succeed([*LEGACY, SCRIPTS / "of_its_own_mind.py"], cwd=tmp_path)
+
+
+def test_a_name_that_is_not_ported_follows_pythons_conventions():
+    assert not hasattr(logger, "session")
+    with pytest.raises(ImportError, match="scoped_configure"):
+        from baselines_bnn.logger import session  # noqa: F401
+
+
+def test_save_state_saves_the_scripts_policy_and_not_one_that_was_opened(tmp_path):
+    from baselines_bnn.common import tf_util
+    from baselines_bnn.ppo1.mlp_policy import MlpPolicy
+
+    with registry.unlisted():
+        mine = MlpPolicy("pi", (other := load("builtin:walker2d-ppo")).observation_space, other.action_space)
+        load("builtin:walker2d-trpo")
+        tf_util.save_state(tmp_path / "mine")
+    assert (load(tmp_path / "mine.npz").predict([1.0] * 17) == mine.predict([1.0] * 17)).all()

@@ -14,7 +14,7 @@ NAMES = [f"builtin:walker2d-{algorithm}" for algorithm in ALGORITHMS]
 @pytest.mark.parametrize("name", NAMES)
 def test_each_walks_and_its_intervals_hold(name):
     agent = load(name)
-    with runner_for(agent, None) as runner:
+    with runner_for(agent, None) as (runner, _):
         episodes = [play_episode(agent, runner, seed, None, None) for seed in range(1000, 1020)]
     assert np.mean([episode.total for episode in episodes]) > 2000
     traces = [agent.calibrated().trace(agent, episode, level=0.9, false_alarms=0.05) for episode in episodes]

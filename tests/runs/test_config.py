@@ -1,21 +1,21 @@
 """The same settings mean the same, whichever way they come in."""
 
 import json
+import tomllib
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from unittest import mock
 
 import pytest
-import tasks
 from other_values import other_values
+from support import resolve
 
 from baselines_bnn import AlphaBNN, run, train
 from baselines_bnn.cli.main import main
 from baselines_bnn.errors import BaselinesError, UsageError
 from baselines_bnn.experiments import sweep
 from baselines_bnn.runs.algorithms import ALGORITHMS
-from baselines_bnn.runs.config import resolve
 from baselines_bnn.storage.archives import stamp
 from baselines_bnn.training.settings import ALPHA_FLAGS
 
@@ -63,18 +63,18 @@ def test_every_setting_through_every_way_in(algorithm, tmp_path, capsys):
     package = cls.module.split(".")[1]
     for name, values in other_values(algorithm).items():
         given = {"env": TASK, **values}
-        expected = cls.on_preset(given, 1).resolved()
+        expected = cls.resolve(given)
         assert getattr(expected, name) == values[name]
 
         file.write_text(as_toml(given))
         metadata.write_text(json.dumps(stamp("run") | {"algorithm": algorithm, "settings": expected.as_json()}))
         for way in (
             partial(main, algorithm, as_flags(given)),
-            partial(main, algorithm, ["--config", str(file)]),
+            partial(main, algorithm, ["--config", str(file), "--trust"]),
             partial(main, algorithm, ["--config", str(metadata), "--trust"]),
             partial(train, algorithm, **given),
         ):
-            assert reaching("baselines_bnn.runs.training.run", way).args[0].resolved() == expected, (name, way)
+            assert reaching("baselines_bnn.runs.training.check_run", way).args[0] == expected, (name, way)
 
         axes = {
             "algorithms": [algorithm],
@@ -85,13 +85,13 @@ def test_every_setting_through_every_way_in(algorithm, tmp_path, capsys):
         rest = {key: value for key, value in values.items() if key not in ("env", "critic", "seed")}
         file.write_text(f"{as_toml(axes)}[settings]\n{as_toml(rest)}")
         sets = [word for key, value in rest.items() for word in ("--set", key, ",".join(words(value)))]
-        for arguments in ([str(file)], [*as_flags(axes), *sets]):
+        for arguments in ([str(file), "--trust"], [*as_flags(axes), *sets]):
             [job] = reaching(f"{sweep.__name__}.run_sweep", partial(main, "sweep", arguments)).args[0]
             assert job.settings == expected, (name, arguments)
         if name in ABOUT_THE_TASK:
             continue
 
-        of_the_script = flattened(reaching(f"{cls.module}.learn", partial(expected.learn, tasks.make("Target"))).kwargs)
+        of_the_script = flattened(expected.learn_keywords())
         of_paper = flattened(import_module(f"baselines_bnn.{package}.defaults").paper(TASK, **values))
         assert of_paper.items() <= of_the_script.items(), name
         assert name not in of_the_script or name in of_paper
@@ -128,25 +128,49 @@ def test_paper_leaves_to_its_caller_what_it_was_not_given():
             "--anneal_clip has no effect without --schedule linear.",
         ),
         ("trpo", {"eval_interval": 0, "eval_episodes": 9}, "--eval_episodes has no effect without evaluation"),
-        ("trpo", {"keep_prob_V": 1, "risk": 1}, "--risk has no effect without --keep_prob_V below 1."),
+        ("trpo", {"critic": "plain", "risk": 1}, "--risk has no effect without a critic with several passes"),
+        ("trpo", {"env": "CartPole", "initial_logstd": -1}, "--initial_logstd has no effect without continuous"),
         ("trpo", {"allow_other_task": True}, "without --load_path"),
     ],
 )
-def test_an_idle_flag_gets_a_notice(algorithm, given, notice):
-    [found] = resolve(algorithm, given, 1)[2]
+def test_an_idle_flag_gets_a_notice(algorithm, given, notice, capsys):
+    reaching("baselines_bnn.runs.training.RunKeeper", partial(train, algorithm, **{"env": TASK} | given))
+    [found] = capsys.readouterr().err.splitlines()
     assert notice in found
 
 
-def test_flags_beat_the_file_and_a_saved_run_needs_trust_for_its_code(tmp_path):
+def test_flags_beat_the_file_and_a_saved_run_needs_trust_for_its_code(tmp_path, capsys):
     file, metadata = tmp_path / "settings.toml", tmp_path / "metadata.json"
     file.write_bytes("keep-prob-V = 0.5\r\nseed = 4\r\n[env_kwargs]\r\na = 1\r\nb = 2\r\n".encode("utf-8-sig"))
-    settings = resolve("ppo", {"config": file, "keep_prob_V": 0.7, "env_kwargs": ["b=(3, 'x')"]}, 1)[0]
+    settings = resolve("ppo", {"config": file, "keep_prob_V": 0.7, "env_kwargs": ["b=(3, 'x')"]}, 1)
     assert (settings.keep_prob_V, settings.seed, settings.env_kwargs) == (0.7, 4, {"a": 1, "b": (3, "x")})
 
-    saved = ALGORITHMS["ppo"](env=TASK, critic="plain", env_kwargs=settings.env_kwargs).resolved().as_json()
+    saved = (
+        ALGORITHMS["ppo"]
+        .resolve({"env": TASK, "preset": "paper", "critic": "plain", "env_kwargs": settings.env_kwargs})
+        .as_json()
+    )
     metadata.write_text(json.dumps(stamp("run") | {"algorithm": "ppo", "settings": saved, "ranks": 2}))
     for algorithm, cause in [("ppo", "--trust"), ("trpo", "is for ppo")]:
         with pytest.raises(UsageError, match=cause):
             resolve(algorithm, {"config": metadata}, 1)
-    other, _, [notice] = resolve("ppo", {"config": metadata, "env": TASK, "critic": "alpha"}, 1)
-    assert (other.env_kwargs, other.resolved().critic_l2_reg) == (settings.env_kwargs, 0.95) and "2 rank" in notice
+    other = resolve("ppo", {"config": metadata, "env": TASK, "critic": "alpha"}, 1)
+    assert (other.env_kwargs, other.critic_l2_reg) == (settings.env_kwargs, 0.95)
+    assert "2 rank" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flags", [{"preset": "tuned"}, {"normalize_returns": True}, {"critic": "l2"}])
+def test_a_flag_means_the_same_beside_a_runs_metadata(tmp_path, flags):
+    first = {"env": "Hopper-v5", "preset": "paper", "seed": 3}
+    content = {"algorithm": "trpo", "settings": resolve("trpo", first).as_json(), "given": first}
+    (tmp_path / "metadata.json").write_text(json.dumps(stamp("run") | content))
+    assert resolve("trpo", {"config": tmp_path, **flags}) == resolve("trpo", first | flags)
+
+
+@pytest.mark.parametrize("line", ['env = "theirs:Task-v0"', 'critic = "theirs:build"', 'env_wrapper = ["theirs:W"]'])
+def test_a_toml_file_runs_code_only_if_trusted_or_named(tmp_path, line):
+    file = tmp_path / "a.toml"
+    file.write_text(f'algorithm = "PPO"\n{line}')
+    with pytest.raises(UsageError, match=r"theirs.*--trust"):
+        resolve("ppo", {"config": file})
+    assert resolve("ppo", {"config": file, "trust": True}) == resolve("ppo", {"config": file, **tomllib.loads(line)})

@@ -3,19 +3,18 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import resolve
 
 from baselines_bnn import evaluate, train
 from baselines_bnn.bnn.kinds import kind_of_critic
 from baselines_bnn.experiments.grid import expand
 from baselines_bnn.runs.algorithms import ALGORITHMS
-from baselines_bnn.runs.config import resolve
+from baselines_bnn.runs.config import changes
 from baselines_bnn.storage.archives import stamp
 
 
 def tuned(algorithm, ranks=1, **flags):
-    settings, _, notices = resolve(algorithm, {"env": "Hopper", "preset": "tuned", **flags}, ranks)
-    assert not notices
-    return settings.resolved()
+    return resolve(algorithm, {"env": "Hopper", "preset": "tuned", **flags}, ranks)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -32,7 +31,7 @@ def test_a_recipe_has_a_posterior_no_idle_value_and_no_table_of_tasks(algorithm)
 
 def test_flags_beat_the_file_which_beats_the_preset(tmp_path):
     (tmp_path / "a.toml").write_text('preset = "tuned"\nlam = 0.1\ngamma = 0.2\nnormalize_returns = false')
-    settings = resolve("trpo", {"config": tmp_path / "a.toml", "gamma": 0.3}, 1)[0]
+    settings = resolve("trpo", {"config": tmp_path / "a.toml", "gamma": 0.3}, 1)
     assert (settings.gamma, settings.lam, settings.normalize_returns) == (0.3, 0.1, False)
     assert settings.vf_stepsize == tuned("trpo").vf_stepsize != ALGORITHMS["trpo"].vf_stepsize
 
@@ -54,7 +53,7 @@ def test_ranks_and_copies_together_do_what_one_would(ranks, copies):
 def test_any_sizes_can_run_and_a_report_names_only_the_flags(algorithm, ranks, copies, steps):
     settings = tuned(algorithm, ranks, num_env=copies, num_timesteps=steps, gamma=0.5)
     settings.check_together(settings)
-    assert settings.changes(ranks).keys() - {"num_env", "num_timesteps"} == {"preset", "gamma"}
+    assert changes(settings, ranks).keys() - {"num_env", "num_timesteps"} == {"preset", "gamma"}
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "trpo"])

@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import sys
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -12,6 +13,7 @@ import tasks
 import tensorflow as tf
 from support import SMALL, assert_same_run, progress, succeed
 
+import baselines_bnn
 from baselines_bnn import bench, evaluate, load, logger, train
 from baselines_bnn.cli.main import main
 from baselines_bnn.errors import UsageError
@@ -150,3 +152,21 @@ baselines_bnn.train("trpo", "CartPole", critic="plain", num_timesteps=1, log_dir
 print(baselines_bnn.load("run").predict([0, 0, 0, 0]), sys.excepthook is hook)
 """
     assert succeed([sys.executable, "-c", code], cwd=tmp_path, PYTHONIOENCODING="latin-1").stdout.endswith("True\n")
+
+
+@pytest.mark.training
+def test_wandb_gets_the_rows_that_it_lacks_and_learns_of_a_crash(tmp_path, monkeypatch):
+    def crash(local, _):
+        if local["iters_so_far"] == 3:
+            raise ZeroDivisionError
+
+    wandb, keywords = mock.MagicMock(), SMALL["ppo"] | {"critic": "plain", "log_dir": tmp_path, "wandb": "project"}
+    monkeypatch.setitem(sys.modules, "wandb", wandb)
+    wandb.init.side_effect = [ConnectionError, run := mock.MagicMock(starting_step=0)]
+    baselines_bnn.train("ppo", "tasks:Target", num_timesteps=128, **keywords)
+    with pytest.raises(ZeroDivisionError):
+        baselines_bnn.train("ppo", "tasks:Target", num_timesteps=512, resume=True, callback=crash, **keywords)
+    assert [call.kwargs["step"] for call in run.log.call_args_list] == [64, 128, 192]
+    assert (
+        run.finish.call_args_list == [mock.call(exit_code=1)] and wandb.Settings.call_args.kwargs["finish_timeout"] > 0
+    )

@@ -60,7 +60,7 @@ for index in [comm.rank] if comm.size > 1 else [0, 1]:
     rows = {"obs0": obs, "actions": actions, "rewards": rewards, "obs1": obs[::-1], "terminals1": rewards > 0}
     agent.memory = SimpleNamespace(sample=lambda count, rows=rows: rows)
     agent.value_function.masks = agent.actor_masks = masks
-    agent.train_steps(2, move_targets=False)
+    agent._loop(2, agent._draw_inputs(2, move_targets=False))
     for name, adam in (optimisers | {"actor": agent.actor_optimizer, "q": agent.critic_optimizer}).items():
         results[f"{name}/{index}"] = adam.m.numpy()
         adam.m.assign(tf.zeros_like(adam.m))

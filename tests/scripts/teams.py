@@ -7,7 +7,7 @@ from baselines_bnn.system import mpi, runtime
 runtime.start_tensorflow(needs_keras=False)
 import tensorflow as tf  # noqa: E402
 
-from baselines_bnn.nn.step_loop import Stage, StepLoop  # noqa: E402
+from baselines_bnn.nn.step_loop import StepLoop  # noqa: E402
 
 comm, weight = mpi.world(), tf.Variable([0.0])
 
@@ -17,15 +17,17 @@ def measure(inputs, step):
     return error, error**2
 
 
-def apply(inputs, mean):
+def step(inputs, allmean):
+    mean, loss = allmean(measure)
     weight.assign_sub(inputs["rate"] * mean)
+    return loss
 
 
-loop = StepLoop([Stage(measure, lambda x, comm: mpi.average(comm, x), apply, 1, 1)], [weight], comm)
+loop = StepLoop(step, [weight], comm)
 targets, expected, losses = np.float32(np.arange(comm.size * 4).reshape(comm.size, 4) ** 2), 0.0, []
-for step in range(4):
-    losses.append(np.mean((expected - targets[:, step]) ** 2))
-    expected -= 0.5 * np.mean(expected - targets[:, step])
+for index in range(4):
+    losses.append(np.mean((expected - targets[:, index]) ** 2))
+    expected -= 0.5 * np.mean(expected - targets[:, index])
 np.testing.assert_allclose(loop(4, {"targets": targets[comm.rank], "rate": 0.5})[:, 0], losses, rtol=1e-5)
 np.testing.assert_allclose(weight, [expected], rtol=1e-5)
 team = mpi.teams(comm)[0]

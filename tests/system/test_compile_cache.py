@@ -1,31 +1,42 @@
+import os
+from importlib import metadata
+
+import pytest
+
 from baselines_bnn.system import compile_cache
+from baselines_bnn.version import installed_version
 
 
-def compile_in(tmp_path, name, shared, new=None):
-    """What a process finds in its private folder; then it writes `new` there, as TensorFlow would."""
-    private = tmp_path / name
-    private.mkdir()
-    with compile_cache.Cache(shared, private).compiling(take_turns=True):
-        found = {path.name: path.read_bytes() for path in private.iterdir()}
-        for entry, content in (new or {}).items():
-            (private / entry).write_bytes(content)
-    return found
+@pytest.fixture
+def enable(monkeypatch):
+    """Gives the folder that TensorFlow is told to use, or ""."""
+
+    def enabled(root):
+        monkeypatch.setenv("TF_XLA_FLAGS", "")
+        monkeypatch.setenv("BASELINES_BNN_CACHE", str(root))
+        compile_cache.enable()
+        return os.environ["TF_XLA_FLAGS"].partition("=")[2]
+
+    return enabled
 
 
-def test_entries_reach_later_processes_unless_they_are_damaged(tmp_path):
-    shared = tmp_path / "shared"
-    compile_in(tmp_path, "first", shared, {"a.pb": b"one", "b.pb": b"two"})
-    next(shared.glob("b.pb.*")).write_bytes(b"tw")
-    assert compile_in(tmp_path, "second", shared, {"b.pb": b"two"}) == {"a.pb": b"one"}
-    assert compile_in(tmp_path, "third", shared) == {"a.pb": b"one", "b.pb": b"two"}
-
-
-def test_a_folder_that_cannot_be_written_stops_nothing(tmp_path):
+def test_a_folder_that_cannot_be_written_is_not_used(tmp_path, enable, monkeypatch):
     (tmp_path / "file").touch()
-    assert compile_in(tmp_path, "only", tmp_path / "file" / "shared", {"a.pb": b"one"}) == {}
+    assert enable(tmp_path).startswith(str(tmp_path)) and not enable(tmp_path / "file") and not enable("")
+    monkeypatch.setattr(os, "posix_fallocate", lambda *args: os.write(-1, b""))  # as on a full disk
+    assert not enable(tmp_path)
 
 
-def test_the_folder_stays_within_its_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(compile_cache, "_MOST_BYTES", 7)
-    compile_in(tmp_path, "first", tmp_path / "shared", {f"{index}.pb": b"abc" for index in range(5)})
-    assert len(compile_in(tmp_path, "second", tmp_path / "shared")) == 2
+def test_a_folder_beyond_its_size_starts_anew(tmp_path, enable, monkeypatch):
+    folder = tmp_path / os.path.basename(enable(tmp_path))
+    for name in ("entry.pb", "mine.txt"):
+        (folder / name).write_bytes(b"x" * 100)
+    assert enable(tmp_path) and len(list(folder.iterdir())) == 2
+    monkeypatch.setattr(compile_cache, "_MOST_BYTES", 50)
+    assert enable(tmp_path) and [path.name for path in folder.iterdir()] == ["mine.txt"]
+
+
+def test_tensorflow_may_be_installed_under_another_name(monkeypatch):
+    real = metadata.version
+    monkeypatch.setattr(metadata, "version", lambda name: "9.9" if name == "tensorflow-cpu" else real(f"no-{name}"))
+    assert installed_version("tensorflow") == "9.9" and installed_version("mujoco") is None

@@ -8,11 +8,11 @@ import tensorflow as tf
 from mpi4py import MPI
 
 from baselines_bnn import load
-from baselines_bnn.agents import registry
 from baselines_bnn.common import mpi_util, tf_util
 from baselines_bnn.common.cmd_util import make_mujoco_env, make_vec_env
-from baselines_bnn.envs.runners import EnvRunner
+from baselines_bnn.envs.runner import Runner
 from baselines_bnn.errors import NotPortedError, SavedFileError, UsageError
+from baselines_bnn.learners import registry
 from baselines_bnn.ppo1.mlp_policy import MlpPolicy
 from baselines_bnn.trpo_mpi import trpo_mpi
 
@@ -69,9 +69,9 @@ def test_a_real_session_is_refused_with_the_launchers_name():
 
 
 def test_gymnasiums_wrappers_work_around_the_old_protocol():
-    runner = EnvRunner(tasks.Doubled(make_mujoco_env("tasks:Constant", 0)))
-    runner.reset(0)
-    assert runner.step(np.zeros(1))[1] == 2
+    runner = Runner(tasks.Doubled(make_mujoco_env("tasks:Constant", 0)))
+    runner.restart(0)
+    assert runner.advance(np.zeros((1, 1)), 1)[0][1] == 2
 
     class Old(tasks.OldGym, gymnasium.Env):
         pass

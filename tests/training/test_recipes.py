@@ -10,7 +10,8 @@ from support import learn
 
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.nn.step_loop import StepLoop
-from baselines_bnn.training.rollouts import add_values, add_vtarg_and_adv
+from baselines_bnn.ppo1.pposgd_simple import add_vtarg_and_adv
+from baselines_bnn.training.rollouts import Sampler
 
 
 def watched(algorithm, steps, look, **settings):
@@ -21,11 +22,9 @@ def watched(algorithm, steps, look, **settings):
     return seen
 
 
-def test_the_initial_sigma_and_its_notice(capsys):
+def test_the_initial_sigma():
     pi = PolicyWithValue(spaces.Discrete(2), spaces.Box(-9, 9, (2,)), initial_logstd=-1)
     assert pi.predict(np.zeros(5000, int), deterministic=False).std() == pytest.approx(np.exp(-1), rel=0.03)
-    PolicyWithValue(spaces.Discrete(2), spaces.Discrete(2), initial_logstd=-1)
-    assert capsys.readouterr().err.count("initial_logstd has no effect") == 1
 
 
 @pytest.mark.training
@@ -35,8 +34,7 @@ def test_ppo_clips_each_network_recomputes_its_advantages_and_ends_its_schedule_
     def epoch(loop, steps, inputs):
         local = agents[-1]
         pi, adam = local["pi"], local["adam"]
-        seg = dict(segments[-1][0])
-        add_values(pi, seg, *segments[-1][1:])
+        seg = local["sampler"].with_values(segments[-1])
         add_vtarg_and_adv(seg, local["gamma"], local["lam"])
         if len(stepsizes) % 2:
             np.testing.assert_allclose(inputs.batch.targets, seg["tdlamret"], rtol=1e-6)
@@ -51,13 +49,13 @@ def test_ppo_clips_each_network_recomputes_its_advantages_and_ends_its_schedule_
             np.testing.assert_allclose(list(map(np.linalg.norm, parts)), 1e-4, rtol=1e-4)
         return losses
 
-    def noted(pi, *arguments):
-        segments.append(arguments)
-        add_values(pi, *arguments)
+    def noted(*arguments):
+        segments.append(collect(*arguments))
+        return segments[-1]
 
-    segments = []
+    segments, collect = [], Sampler.collect
     options = {"max_grad_norm": 1e-4, "recompute_advantages": True, "schedule_end": 0.5, "optim_stepsize": 0.1}
-    with mock.patch.object(StepLoop, "__call__", epoch), mock.patch(f"{add_values.__module__}.add_values", noted):
+    with mock.patch.object(StepLoop, "__call__", epoch), mock.patch.object(Sampler, "collect", noted):
         callback = {"callback": lambda local, _: agents.append(local)}
         learn("ppo", tasks.make("Target"), 128, callback, critic="plain", optim_batchsize=64, **options)
     assert stepsizes == pytest.approx([0.1, 0.1, 0.075, 0.075])

@@ -8,7 +8,7 @@ from gymnasium.wrappers import TimeLimit
 from baselines_bnn import AlphaBNN
 from baselines_bnn.common.models import mlp
 from baselines_bnn.common.policies import PolicyWithValue
-from baselines_bnn.training.rollouts import add_vtarg_and_adv, traj_segment_generator
+from baselines_bnn.ppo1.pposgd_simple import add_vtarg_and_adv, traj_segment_generator
 
 
 def test_gae_across_an_ending_a_time_limit_and_the_segments_end():
@@ -69,7 +69,7 @@ def test_the_numpy_actor_equals_tensorflows(activation, layer_norm):
             variable.assign_add(np.float32(0.3 * rng.normal(size=variable.shape)))
         pi.ob_rms.update(rng.normal(30, 2, (5000, 4)))
         obs = rng.normal(30, 10, (20, 4))  # some beyond the clip
-        expected = pi._actor(tf.constant(pi.normalize(obs)))
+        expected = pi.actor_network(tf.constant(pi.normalize(obs)))
         np.testing.assert_allclose(pi.predict(obs), expected, atol=2e-4)
         np.testing.assert_allclose(pi.predict(obs[0]), expected[0], atol=2e-4)
 
@@ -82,7 +82,7 @@ def test_the_numpy_actor_equals_tensorflows(activation, layer_norm):
 def test_numpy_samples_follow_tensorflow_probabilitys_distribution(space):
     np.random.seed(0)
     pi = PolicyWithValue(spaces.Box(-1, 1, (1,)), space)
-    bias = pi._actor.output.variables["b"]
+    bias = pi.actor_network.output.variables["b"]
     bias.assign(np.linspace(-1, 1.5, bias.shape[0]))
     if pi._logstd is not None:
         pi._logstd.assign([-1, 0.5])

@@ -19,18 +19,19 @@ from gymnasium.envs.registration import load_env_creator
 from baselines_bnn import logger
 from baselines_bnn.common.vec_env.dummy_vec_env import DummyVecEnv, stack
 from baselines_bnn.common.vec_env.vec_env import VecEnv
-from baselines_bnn.envs.vector import row_of
+from baselines_bnn.envs.copies import row_of
+from baselines_bnn.envs.layers import chains, own
+from baselines_bnn.envs.protocols import as_in_old_numpy
+from baselines_bnn.envs.types import Env, Info, StepResult
 from baselines_bnn.errors import TrainingError, UsageError
 from baselines_bnn.system.launcher import environment_outside_the_job
-
-preparations: list[Callable[[], object]] = []  # what each worker does first
 
 
 class SubprocVecEnv(VecEnv):
     """Each process steps `in_series` copies, as DummyVecEnv does. The main script is not run again in it."""
 
     def __init__(
-        self, env_fns: Sequence[Callable[[], Any]], spaces: Any = None, context: str = "spawn", in_series: int = 1
+        self, env_fns: Sequence[Callable[[], Env]], spaces: Any = None, context: str = "spawn", in_series: int = 1
     ) -> None:
         if not env_fns or in_series < 1 or len(env_fns) % in_series:
             raise UsageError(f"{len(env_fns)} copies cannot be split into processes of in_series={in_series}.")
@@ -40,7 +41,7 @@ class SubprocVecEnv(VecEnv):
         with _as_a_stranger():
             workers = [lambda index=index: _Worker(index) for index in range(len(parcels))]
             self._pool = gymnasium.vector.AsyncVectorEnv(workers, shared_memory=False, context=context)
-        self._ask("prepare", [cloudpickle.dumps((preparations, logger.get_dir()))] * len(parcels))
+        self._ask("prepare", [logger.get_dir()] * len(parcels))
         self._ask("register", [cloudpickle.dumps(_users_tasks())] * len(parcels))
         ob_space, ac_space, self.spec = cloudpickle.loads(self._ask("build", parcels)[0])
         super().__init__(len(env_fns), ob_space, ac_space)
@@ -52,16 +53,26 @@ class SubprocVecEnv(VecEnv):
     def reset(self) -> Any:
         seed, self._seed = self._seed, None
         seeds = [None if seed is None else seed + i for i in range(0, self.num_envs, self.in_series)]
-        return self._joined(self._ask("restart", seeds))
+        obs, protocols = zip(*self._ask("restart", seeds), strict=True)
+        self.old_protocol = protocols[0]
+        return self._joined(obs)
 
     def step_async(self, actions: Any) -> None:
         if len(actions) != self.num_envs:
             raise UsageError(f"Expected {self.num_envs} actions, one for each copy, and got {len(actions)}.")
         self._send("advance", [actions[i : i + self.in_series] for i in range(0, self.num_envs, self.in_series)])
 
-    def step_wait(self) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
+    def step_wait(self) -> StepResult:
         obs, rewards, dones, infos = zip(*self._receive(), strict=True)
-        return self._joined(obs), np.concatenate(rewards), np.concatenate(dones), [i for some in infos for i in some]
+        columns = (as_in_old_numpy(np.concatenate(column)) for column in (rewards, dones))
+        return self._joined(obs), *columns, [info for some in infos for info in some]
+
+    def call(self, method: str, name: str) -> list[object]:
+        """has_wrapper_attr or get_wrapper_attr of every copy, as in Gymnasium's vector environments."""
+        return [answer for some in self._ask(method, [name] * self._pool.num_envs) for answer in some]
+
+    def set_attr(self, name: str, values: Sequence[object]) -> None:
+        self._ask("set_each", [(name, values[i : i + self.in_series]) for i in range(0, self.num_envs, self.in_series)])
 
     def render(self, mode: str = "human") -> Any:
         """The first copy."""
@@ -130,11 +141,8 @@ class _Worker(gymnasium.Env[Any, Any]):
         except Exception:
             return None, traceback.format_exc()
 
-    def prepare(self, parcel: bytes) -> None:
-        steps, folder = pickle.loads(parcel)
+    def prepare(self, folder: str | None) -> None:
         logger.Logger.CURRENT = logger.Logger(folder, [])  # scripts name their monitors' files by get_dir()
-        for step in steps:
-            step()
 
     def register(self, parcel: bytes) -> None:
         gymnasium.registry.update(pickle.loads(parcel))
@@ -145,10 +153,23 @@ class _Worker(gymnasium.Env[Any, Any]):
 
     def restart(self, seed: int | None) -> Any:
         self._copies.seed(seed)
-        return self._copies.reset()
+        return self._copies.reset(), self._copies.old_protocol
 
     def advance(self, actions: Any) -> Any:
         return self._copies.step(actions)
+
+    def has_wrapper_attr(self, name: str) -> Any:
+        return [holder is not None for holder in self._holders(name)]
+
+    def get_wrapper_attr(self, name: str) -> list[object]:
+        return [getattr(holder, name) for holder in self._holders(name)]
+
+    def set_each(self, request: tuple[str, Sequence[object]]) -> None:
+        for holder, value in zip(self._holders(request[0]), request[1], strict=True):
+            setattr(holder, request[0], value)
+
+    def _holders(self, name: str) -> list[object]:
+        return [next((layer for layer in chain if name in own(layer)), None) for chain in chains(self._copies)]
 
     def draw(self, mode: str | None) -> Any:
         return mode and self._copies.render(mode)
@@ -158,7 +179,7 @@ class _Worker(gymnasium.Env[Any, Any]):
             self._copies.close()
 
 
-def _users_tasks() -> dict[str, Any]:
+def _users_tasks() -> Info:
     """Those that the main script may have registered. A class of that script travels by value."""
     tasks = {}
     for name, spec in gymnasium.registry.items():

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from baselines_bnn.envs.types import StepResult
+
 
 class VecEnv:
     """`step` gives batches of observations, rewards and dones, and a list of infos. A copy that ends is reset."""
@@ -15,10 +17,10 @@ class VecEnv:
     def step_async(self, actions: Any) -> None:
         raise NotImplementedError
 
-    def step_wait(self) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
+    def step_wait(self) -> StepResult:
         raise NotImplementedError
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
+    def step(self, actions: Any) -> StepResult:
         self.step_async(actions)
         return self.step_wait()
 

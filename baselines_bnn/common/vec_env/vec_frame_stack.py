@@ -6,6 +6,8 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from baselines_bnn.common.vec_env.vec_env import VecEnvWrapper
+from baselines_bnn.envs.protocols import EndingInfo, last_observation
+from baselines_bnn.envs.types import StepResult
 
 
 class VecFrameStack(VecEnvWrapper):
@@ -21,12 +23,12 @@ class VecFrameStack(VecEnvWrapper):
         self.stackedobs = _pushed(np.zeros_like(self.stackedobs), self.venv.reset())
         return self.stackedobs
 
-    def step_wait(self) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
+    def step_wait(self) -> StepResult:
         obs, rewards, dones, infos = self.venv.step_wait()
         earlier, infos = self.stackedobs.copy(), list(infos)
         for i in np.flatnonzero(dones):
-            if "terminal_observation" in infos[i]:
-                infos[i] = {**infos[i], "terminal_observation": _pushed(earlier[i], infos[i]["terminal_observation"])}
+            if (last := last_observation(infos[i])) is not None:
+                infos[i] = EndingInfo(infos[i], _pushed(earlier[i], last))
             earlier[i] = 0
         self.stackedobs = _pushed(earlier, obs)
         return self.stackedobs, rewards, dones, infos

@@ -9,6 +9,8 @@ import numpy as np
 
 from baselines_bnn.bench.monitor import ResultsWriter, rounded
 from baselines_bnn.common.vec_env.vec_env import VecEnvWrapper
+from baselines_bnn.envs.protocols import EndingInfo, last_observation
+from baselines_bnn.envs.types import StepResult
 from baselines_bnn.storage.files import PathLike
 
 
@@ -26,7 +28,7 @@ class VecMonitor(VecEnvWrapper):
         self.eprets, self.eplens = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
         return self.venv.reset()
 
-    def step_wait(self) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
+    def step_wait(self) -> StepResult:
         obs, rewards, dones, infos = self.venv.step_wait()
         self.eprets += rewards
         self.eplens += 1
@@ -34,7 +36,7 @@ class VecMonitor(VecEnvWrapper):
         for i in np.flatnonzero(dones):
             episode = {"r": rounded(float(self.eprets[i])), "l": int(self.eplens[i])}
             episode |= {"t": round(time.time() - self.tstart, 6)} | {key: infos[i][key] for key in self.info_keywords}
-            infos[i] = {**infos[i], "episode": episode}
+            infos[i] = EndingInfo({**infos[i], "episode": episode}, last_observation(infos[i]))
             self.epret_buf.append(episode["r"])
             self.eplen_buf.append(int(self.eplens[i]))
             self.epcount += 1

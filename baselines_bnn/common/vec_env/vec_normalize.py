@@ -6,10 +6,12 @@ import numpy as np
 
 from baselines_bnn.common.running_mean_std import RunningMeanStd
 from baselines_bnn.common.vec_env.vec_env import VecEnvWrapper
+from baselines_bnn.envs.protocols import EndingInfo, last_observation
+from baselines_bnn.envs.types import StepResult
 
 
 class VecNormalize(VecEnvWrapper):
-    """Rewards are divided by the running deviation of the discounted return. info["episode"] keeps raw totals."""
+    """Rewards are divided by the running deviation of the discounted return. Agents save these statistics."""
 
     def __init__(
         self,
@@ -23,30 +25,26 @@ class VecNormalize(VecEnvWrapper):
         use_tf: bool = False,
     ) -> None:
         super().__init__(venv)
-        self.use_tf = use_tf  # whether the statistics are saved and loaded with an agent that trains on this
         self.ob_rms = RunningMeanStd(shape=self.observation_space.shape) if ob else None
         self.ret_rms = RunningMeanStd() if ret else None
         self.clipob, self.cliprew, self.gamma, self.epsilon = clipob, cliprew, gamma, epsilon
-        self.ret, self._totals, self._lengths = np.zeros((3, self.num_envs))
+        self.ret = np.zeros(self.num_envs)
 
     def reset(self) -> Any:
-        self.ret[:] = self._totals[:] = self._lengths[:] = 0
+        self.ret[:] = 0
         return self._observe(self.venv.reset())
 
-    def step_wait(self) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
+    def step_wait(self) -> StepResult:
         obs, rewards, dones, infos = self.venv.step_wait()
         obs, infos = self._observe(obs), list(infos)
-        self.ret = self.gamma * self.ret + rewards
-        self._totals += rewards
-        self._lengths += 1
+        self.ret = self.gamma * self.ret + np.asarray(rewards)
         if self.ret_rms:
             self.ret_rms.update(self.ret)
             rewards = np.clip(rewards / np.sqrt(self.ret_rms.var + self.epsilon), -self.cliprew, self.cliprew)
         for i in np.flatnonzero(dones):
-            infos[i] = {"episode": {"r": float(self._totals[i]), "l": int(self._lengths[i])}, **infos[i]}
-            if "terminal_observation" in infos[i]:
-                infos[i]["terminal_observation"] = self.normalize(infos[i]["terminal_observation"])
-            self.ret[i] = self._totals[i] = self._lengths[i] = 0
+            if (last := last_observation(infos[i])) is not None:
+                infos[i] = EndingInfo(infos[i], self.normalize(last))
+            self.ret[i] = 0
         return obs, rewards, dones, infos
 
     def _observe(self, obs: Any) -> Any:

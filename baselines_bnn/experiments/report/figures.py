@@ -6,9 +6,10 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from matplotlib.transforms import offset_copy
 
@@ -63,7 +64,7 @@ def all_figures(studies: Sequence[Study], folder: Path) -> Iterator[Picture]:
             members,
         )
     for study in studies:
-        if study.algorithm == "ddpg" and _has(study, "eval/Q"):
+        if study.algorithm == "ddpg" and _has(study, "eval/Q_bias"):
             yield _q_estimates(
                 picture("q", study.title, "Q in noise-free episodes, beside the discounted return obtained in them."),
                 study,
@@ -159,7 +160,7 @@ def _colored(studies: Sequence[Study]) -> dict[Study, list[tuple[Variant, str]]]
     return {study: [(v, color or palette[slots[v]]) for v, color in lines.items()] for study, lines in shown.items()}
 
 
-def _band(axis: Any, variant: Variant, key: str, color: str, label: str | None, linestyle: str = "-") -> None:
+def _band(axis: Axes, variant: Variant, key: str, color: str, label: str | None, linestyle: str = "-") -> None:
     """Only over the steps that every seed covers, so that the set of seeds does not change along the line."""
     curves = [run.curve(key) for run in variant.runs]
     if not curves or not all(len(x) for x, _ in curves):
@@ -174,13 +175,13 @@ def _band(axis: Any, variant: Variant, key: str, color: str, label: str | None, 
         axis.fill_between(steps, mean - error, mean + error, color=color, alpha=0.2, linewidth=0)
 
 
-def _finish(axis: Any, title: str, ylabel: str, legend: bool = True) -> None:
+def _finish(axis: Axes, title: str, ylabel: str, legend: bool = True) -> None:
     axis.set(title=textwrap.fill(title, _LEGEND_WIDTH + 8), xlabel="environment steps", ylabel=ylabel, xlim=(0, None))
     axis.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     axis.xaxis.set_major_formatter(EngFormatter(sep=""))
-    lines = [line for line in axis.get_lines() if not re.fullmatch(r"_child\d+", line.get_label())]
+    lines = [line for line in axis.get_lines() if not re.fullmatch(r"_child\d+", str(line.get_label()))]
     if legend and lines:
-        labels = [textwrap.fill(line.get_label(), _LEGEND_WIDTH) for line in lines]
+        labels = [textwrap.fill(str(line.get_label()), _LEGEND_WIDTH) for line in lines]
         columns = max(1, _LEGEND_WIDTH // (max(map(len, labels)) + 4))
-        below = offset_copy(axis.transAxes, axis.figure, y=-_LEGEND_DROP, units="points")
+        below = offset_copy(axis.transAxes, axis.get_figure(root=True), y=-_LEGEND_DROP, units="points")
         axis.legend(lines, labels, ncols=columns, loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=below)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import stdtr
-from scipy.stats import rankdata
+from scipy.stats import rankdata, trim_mean
 
 _RESAMPLES = 10_000
 _VALUES_AT_A_TIME = 2_000_000
@@ -54,10 +54,16 @@ def difference(samples: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def interquartile_mean(tasks: Sequence[np.ndarray]) -> np.ndarray:
-    """The mean of the middle half of all tasks' scores (Agarwal et al., 2021)."""
-    scores = np.sort(np.concatenate(tasks, axis=-1), axis=-1)
-    quarter = scores.shape[-1] // 4
-    return scores[..., quarter : scores.shape[-1] - quarter].mean(axis=-1)
+    """The mean of the middle half of all scores (Agarwal et al., 2021). Tasks weigh alike, whatever their seeds."""
+    counts = [task.shape[-1] for task in tasks]
+    scores = np.concatenate(tasks, axis=-1)
+    if len(set(counts)) == 1:
+        return trim_mean(scores, 0.25, axis=-1)
+    order = np.argsort(scores, axis=-1)
+    weights = np.repeat(1 / np.array(counts) / len(tasks), counts)[order]
+    upto = weights.cumsum(axis=-1)
+    inside = np.clip(upto, 0.25, 0.75) - np.clip(upto - weights, 0.25, 0.75)
+    return 2 * (np.take_along_axis(scores, order, axis=-1) * inside).sum(axis=-1)
 
 
 def probability_of_improvement(samples: Sequence[np.ndarray]) -> np.ndarray:

@@ -15,8 +15,9 @@ from baselines_bnn.bnn import kinds
 from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.records import Record
 from baselines_bnn.experiments.variants import changes, show
-from baselines_bnn.fields import require_known
+from baselines_bnn.fields import Flags, require_known
 from baselines_bnn.runs.algorithms import ALGORITHMS
+from baselines_bnn.training.settings import ALPHA_FLAGS
 
 CRITICS = {name: kind.label for name, kind in kinds.CRITICS.items()}
 _SAME_LENGTH = 0.95  # old logs record no budget, so runs within this share of their folder's longest count as whole
@@ -26,7 +27,7 @@ _SAME_LENGTH = 0.95  # old logs record no budget, so runs within this share of t
 class Variant:
     label: str
     critic: str | None  # None for old logs
-    changes: dict[str, Any]  # from the paper's settings
+    changes: Flags  # from the paper's settings
     runs: list[Record] = field(default_factory=list)  # these alone enter the statistics
     partial: list[Record] = field(default_factory=list)
     metric: str = "return"  # the key of `final` that is compared
@@ -40,7 +41,7 @@ class Variant:
         return float(np.median(np.array([run.seconds for run in self.runs], float))) / 60
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Flags:
         return (self.runs or self.partial)[0].settings or {}
 
     def differences(self, other: "Variant") -> list[str]:
@@ -124,7 +125,8 @@ class Study:
 
     @cached_property
     def _critic_settings(self) -> list[str]:
-        return ALGORITHMS[self.algorithm](critic="plain").unused() if self.critics else []
+        off = ALGORITHMS[self.algorithm].resolve({"critic": "plain"}).switched_off() if self.critics else {}
+        return [name for name in off if name in (*ALPHA_FLAGS, "critic_l2_reg", "target_q", "target_pessimism")]
 
     def ablations(self) -> dict[str, list[Variant]]:
         """Each setting that was varied alone around a centre, with its variants in order of value."""
@@ -161,7 +163,7 @@ def group(
             changed = changes(record.algorithm, record.settings, record.ranks)
             key = json.dumps([record.settings["critic"], changed], sort_keys=True)
         else:
-            budget, key = "old logs", re.sub(r"[-_]?\d+$", "", str(Path(record.source).resolve()))
+            budget, key = "old logs", _without_seed(Path(record.source).resolve())
         buckets[record.algorithm, record.env, budget][key].append(record)
         notes += [f"{record.source}: {note}." for note in record.notes]
 
@@ -191,6 +193,15 @@ def group(
     return studies, notes
 
 
+def _without_seed(folder: Path) -> str:
+    """The path of an old log's folder, less a seed at its end: NAME-3, seed3, NAME_seed_3, or a folder named 3.
+
+    Other numbers, as in gamma_0.9, batch_64 or Hopper-v3, are part of a setting.
+    """
+    seed = r"(?<=/)\d+$|(?<![\d.]e)-\d+$|(?:(?<=seed)|(?<=[/_-]run)|(?<=[/_-]exp)|(?<=[/_-]s))[-_=]?\d+$"
+    return re.sub(seed, "", str(folder), flags=re.IGNORECASE)
+
+
 def comparable(a: Variant, b: Variant) -> bool:
     """Whether two variants of a study ran equally long; only old logs may not have."""
     lengths = [max(run.timesteps for run in variant.runs) for variant in (a, b)]
@@ -211,7 +222,7 @@ def shared_settings(tasks: Sequence[Study]) -> list[list[Variant]]:
     return choices
 
 
-def describe(critic: str, flags: dict[str, Any], labels: Mapping[str, str] | None = None) -> str:
+def describe(critic: str, flags: Flags, labels: Mapping[str, str] | None = None) -> str:
     labels, own = labels or {}, kinds.kind_of_critic(critic).label
     rest = [show(name, flags[name]) for name in sorted(flags)]
     return labels.get(", ".join([own, *rest])) or ", ".join([labels.get(critic) or labels.get(own, own), *rest])

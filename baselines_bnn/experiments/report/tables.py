@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from baselines_bnn.experiments.report import stats
 from baselines_bnn.experiments.report.studies import CRITICS, Study, Variant, comparable, describe, shared_settings
+from baselines_bnn.fields import Flags
 
+_Tests = dict[tuple[Variant, Variant], float]  # Holm's p of each comparison
 _SIGNIFICANCE = 0.05
 _IDENTITY = ("algorithm", "env", "budget", "variant")
 _ESTIMATES = ("iqm", "p_over_plain", "p_over_l2")
@@ -20,13 +21,14 @@ class Table:
     name: str  # of its CSV file
     title: str
     caption: str
-    rows: list[dict[str, Any]]  # for the CSV file, unrounded
+    rows: list[Flags]  # for the CSV file, unrounded
     shown: list[dict[str, str]]  # for people
     columns: tuple[str, ...] = _IDENTITY  # of the CSV file, if there are no rows to take them from
 
 
 def all_tables(studies: Sequence[Study]) -> list[Table]:
-    return [_final_returns(studies), _comparisons(studies), _across_tasks(studies), _best(studies), _runs(studies)]
+    comparisons, corrected = _comparisons(studies)
+    return [_final_returns(studies, corrected), comparisons, _across_tasks(studies), _best(studies), _runs(studies)]
 
 
 def metric_of(studies: Sequence[Study]) -> str:
@@ -38,15 +40,20 @@ def metric_title(metric: str) -> str:
     return noise_free + ("return" if metric in ("return", "eval_return") else metric.partition("info/")[2])
 
 
-def _final_returns(studies: Sequence[Study]) -> Table:
+def _final_returns(studies: Sequence[Study], corrected: _Tests) -> Table:
     metric = metric_of(studies)
     heading = f"Final {metric_title(metric)}"
-    source = "the last evaluation's episodes" if metric.startswith("eval") else "the last 100 training episodes"
+    source = (
+        "the last evaluation's episodes"
+        if metric.startswith("eval")
+        else "the last training episodes (at most 100, within the last tenth of the steps)"
+    )
     rivals = "the reference" if any(study.reference for study in studies) else "both the plain and the L2 critic"
     caption = (
         f"Mean of {source} ± standard error over seeds. The noise-free return is that of the last evaluation "
         "(in runs of release 1.0.0, of the last ten evaluation episodes). "
-        f"* marks a critic that is above {rivals} by Welch's t-test over seeds (two-sided, p < 0.05). "
+        f"* marks a critic that is above {rivals} by Welch's t-test over seeds "
+        "(two-sided, p < 0.05 after Holm's correction). "
         "Minutes are a run's median, on whatever machines they ran."
     )
     runs = [run for study in studies for variant in study.variants for run in variant.runs]
@@ -54,7 +61,7 @@ def _final_returns(studies: Sequence[Study]) -> Table:
     table = Table("table1", heading, caption, [], [])
     for study in studies:
         for variant in (variant for variant in study.variants if variant.runs):
-            returns, star = variant.finals(), _star(study, variant)
+            returns, star = variant.finals(), _star(study, variant, corrected)
             # Release 1.0.0 evaluated PPO and TRPO too seldom for their last evaluations to stand for the last policy.
             recent = study.algorithm == "ddpg" or all("eval_episodes" in run.final for run in variant.runs)
             noise_free = variant.finals("eval_return") if recent else np.zeros(0)
@@ -89,16 +96,16 @@ def _final_returns(studies: Sequence[Study]) -> Table:
     return table
 
 
-def _star(study: Study, variant: Variant) -> bool:
+def _star(study: Study, variant: Variant, corrected: _Tests) -> bool:
     rivals = [rival for rival in study.rivals(variant) if study.reference or rival.critic in ("plain", "l2")]
     returns, complete = variant.finals(), rivals if study.reference else len({r.critic for r in rivals}) == 2
     return bool(complete) and all(
-        returns.mean() > rival.finals().mean() and stats.welch_p(returns, rival.finals()) < _SIGNIFICANCE
+        returns.mean() > rival.finals().mean() and corrected.get((variant, rival), 1) < _SIGNIFICANCE
         for rival in rivals
     )
 
 
-def _comparisons(studies: Sequence[Study]) -> Table:
+def _comparisons(studies: Sequence[Study]) -> tuple[Table, _Tests]:
     caption = (
         f"Difference in final {metric_title(metric_of(studies))}, with a 95% percentile bootstrap interval and Welch's "
         "two-sided p, over seeds. "
@@ -112,12 +119,14 @@ def _comparisons(studies: Sequence[Study]) -> Table:
         [],
         (*_IDENTITY, "against", "difference", "interval_low", "interval_high", "p", "p_holm"),
     )
+    pairs = []
     for study in studies:
         for variant in (variant for variant in study.variants if variant.runs):
             centre = study.centre(variant.critic) if variant.critic and not study.reference else None
             for other in [*study.rivals(variant), *([centre] if centre and centre is not variant else [])]:
                 if not comparable(variant, other):
                     continue
+                pairs.append((variant, other))
                 samples = [variant.finals(), other.finals()]
                 gap, p = float(stats.difference(samples)), stats.welch_p(*samples)
                 low, high = stats.bootstrap(stats.difference, samples)
@@ -127,7 +136,7 @@ def _comparisons(studies: Sequence[Study]) -> Table:
                 table.shown.append({**names, "Difference": _with_interval(gap, low, high), "p": _number(p, ".2g")})
     for row, shown, p in zip(table.rows, table.shown, stats.holm([row["p"] for row in table.rows]), strict=True):
         row["p_holm"], shown["Holm"] = float(p), _number(p, ".2g")
-    return table
+    return table, {pair: row["p_holm"] for pair, row in zip(pairs, table.rows, strict=True)}
 
 
 def _across_tasks(studies: Sequence[Study]) -> Table:
@@ -154,7 +163,7 @@ def _across_tasks(studies: Sequence[Study]) -> Table:
             found = list(zip(tasks, variants, strict=True))
             flags = {name: value for variant in variants for name, value in variant.changes.items()}
             label = describe(str(variants[0].critic), flags, tasks[0].labels)
-            row: dict[str, Any] = {"algorithm": algorithm, "budget": budget, "variant": label, "tasks": len(tasks)}
+            row: Flags = {"algorithm": algorithm, "budget": budget, "variant": label, "tasks": len(tasks)}
             shown = {"Study": f"{algorithm.upper()}, {len(tasks)} tasks, {budget}", "Critic": label}
             estimates = {"IQM": (stats.interquartile_mean, [_scores(task, variant) for task, variant in found])}
             for critic in opponents:

@@ -9,8 +9,9 @@ from dataclasses import replace
 import optuna
 from optuna.trial import TrialState, create_trial
 
-from baselines_bnn.experiments.tuning.space import Flags, Space
+from baselines_bnn.experiments.tuning.space import Space
 from baselines_bnn.experiments.tuning.trials import WORST, History, Result, Trial
+from baselines_bnn.fields import Flags
 from baselines_bnn.training.settings import RunSettings
 
 _RANDOM_TRIALS = 8  # before TPE has enough to go by

@@ -1,21 +1,18 @@
 """One run of a search: waiting for it, looking at it halfway, and reading its result."""
 
 import math
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from baselines_bnn.errors import SavedFileError, TrainingError, UsageError
+from baselines_bnn.errors import DivergenceError, SavedFileError, UsageError
 from baselines_bnn.experiments import processes
 from baselines_bnn.experiments.grid import Job
 from baselines_bnn.experiments.tuning.trials import Result
+from baselines_bnn.runs.folder import RunFolder
 from baselines_bnn.storage.files import lock_folder
 from baselines_bnn.storage.log_readers import Log, read_progress, step_column, time_column
-
-_DIVERGED = ("Training diverged", "The environment returned")  # the second ends in NaN or infinity
 
 
 def measure(job: Job, folder: Path, should_prune: Callable[[Result], bool]) -> tuple[Result, str]:
@@ -32,8 +29,8 @@ def measure(job: Job, folder: Path, should_prune: Callable[[Result], bool]) -> t
     _wait_for_orphan(folder)
     failure = processes.carry_out(job, folder, give_up)
     give_up()
-    if failure and not (pruned or any(words in failure for words in _DIVERGED)):
-        raise TrainingError(failure)
+    if failure and not (pruned or isinstance(failure, DivergenceError)):
+        raise failure
     progress = _progress(folder)
     last = (progress.rows or [{}])[-1]
     result.seconds = round(last.get(time_column(progress), 0.0), 1)
@@ -44,7 +41,8 @@ def measure(job: Job, folder: Path, should_prune: Callable[[Result], bool]) -> t
 
 def free_space(folder: Path) -> None:
     """Once the result is on record. The logs and the model stay."""
-    shutil.rmtree(folder / "checkpoint", ignore_errors=True)
+    run = RunFolder(folder)
+    run.remove(run.named("checkpoint/"))
 
 
 def _wait_for_orphan(folder: Path) -> None:
@@ -62,12 +60,12 @@ def _progress(folder: Path) -> Log:
         return Log([], [])
 
 
-def _halfway_row(progress: Log, job: Job) -> dict[str, Any] | None:
+def _halfway_row(progress: Log, job: Job) -> dict[str, float] | None:
     steps = step_column(progress)
     return next((row for row in progress.rows if 2 * row[steps] >= job.settings.num_timesteps), None)
 
 
-def _training_return(row: dict[str, Any]) -> float | None:
+def _training_return(row: dict[str, float]) -> float | None:
     value = row["EpRewMean" if "EpRewMean" in row else "rollout/return_history"]
     return _short(value) if math.isfinite(value) else None
 

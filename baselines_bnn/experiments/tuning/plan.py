@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from baselines_bnn.errors import UsageError
-from baselines_bnn.fields import COUNT, POSITIVE, SEED, WHOLE, Checked, Needs, check, setting
+from baselines_bnn.fields import COUNT, POSITIVE, SEED, WHOLE, Checked, Switch, check, setting
 
 FRESH_SEEDS = 1_000_000  # how far above the trials' seeds those of the reruns start
 _DEFAULT_TRIALS = 30
-_FINALISTS = Needs("--finalists above 0", lambda plan: plan.finalists > 0)
+_FINALISTS = Switch("--finalists above 0", lambda plan: plan.finalists > 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +21,8 @@ class Plan(Checked):
     final_seeds: int = setting(3, "how many fresh seeds each of them gets", COUNT, _FINALISTS)
     ranks: int = setting(1, "MPI ranks per run", COUNT)
     jobs: int | None = setting(None, "trials at a time (default: what cores and memory allow)", COUNT)
+
+    trust: bool = setting(False, "run the code that the --space file or an earlier search.json names")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tomli_w
@@ -21,11 +20,13 @@ from baselines_bnn.experiments.grid import Job
 from baselines_bnn.experiments.tuning import advice
 from baselines_bnn.experiments.tuning.measure import free_space, measure
 from baselines_bnn.experiments.tuning.plan import FRESH_SEEDS, Plan
-from baselines_bnn.experiments.tuning.space import Flags, Space
+from baselines_bnn.experiments.tuning.space import Space
 from baselines_bnn.experiments.tuning.trials import History, Result, Trial
 from baselines_bnn.experiments.variants import show
+from baselines_bnn.fields import Flags
+from baselines_bnn.runs.trust import require_trusted
 from baselines_bnn.storage.files import lock_folder, replace_atomically
-from baselines_bnn.training.settings import RunSettings
+from baselines_bnn.training.settings import RunSettings, evaluates
 
 _MOST_FAILURES = 3
 _MOST_REFUSALS = 100  # of proposals in a row
@@ -48,6 +49,12 @@ class Search:
         terms |= {name: getattr(plan, name) for name in ("ranks", "seeds_per_trial", "first_seed")}
         terms["num_timesteps"] = self.cls(**self.space.fixed).num_timesteps
         self._history = History.continued(self._path, terms)
+        in_space = [self.given, *self.space.choices()]
+        require_trusted(self._path, (trial.flags for trial in self._history.trials), in_space, plan.trust)
+        if (self.folder / "best.toml").exists() and not self._path.exists():
+            raise UsageError(
+                f"{self.folder / 'best.toml'} was not written by this search: move it, or choose another folder."
+            )
         self._idle_on_tasks = set[str]()
         first = [self._job(self._propose(), env, 0) for env in self.envs]
         self._idle_on_tasks = preflight.idle_on_all(first) - self.given.keys()
@@ -77,12 +84,12 @@ class Search:
 
     def _settings(self, flags: Flags, env: str | None = None, seed: int = 0) -> RunSettings:
         run = {"env": env or self.envs[0], "seed": seed}
-        return self.cls.on_preset(_ONLY_THE_LAST_EVALUATION | flags | run, self.plan.ranks).resolved()
+        return self.cls.resolve(_ONLY_THE_LAST_EVALUATION | flags | run, self.plan.ranks)
 
     def _job(self, flags: Flags, env: str, seed: int) -> Job:
         return Job(self._settings(flags, env, seed), self.plan.ranks)
 
-    def _side_by_side(self, work: Callable[..., None], calls: Iterable[tuple[Any, ...]]) -> None:
+    def _side_by_side(self, work: Callable[..., None], calls: Iterable[tuple[object, ...]]) -> None:
         with ThreadPoolExecutor(self._jobs) as threads:
             list(threads.map(lambda arguments: work(*arguments), calls))
 
@@ -123,7 +130,7 @@ class Search:
         drawn = map(self._effective, advice.proposals(self.space, self._history, self._settings, seed))
         for flags in starts[:1] or itertools.islice(drawn, _MOST_REFUSALS):
             jobs = [self._job(flags, env, 0) for env in self.envs]
-            if not jobs[0].settings.evaluates():
+            if not evaluates(vars(jobs[0].settings)):
                 raise UsageError("A search compares the last evaluations, so it cannot turn evaluation off.")
             if not (refusal := preflight.first_refusal(jobs)):
                 return flags
@@ -131,7 +138,7 @@ class Search:
         raise UsageError(f"The search cannot run: {cause}")
 
     def _effective(self, flags: Flags) -> Flags:
-        idle = {name for name, needs in self._settings(flags).unmet() if needs.reset} | self._idle_on_tasks
+        idle = self._settings(flags).switched_off().keys() | self._idle_on_tasks
         return {name: value for name, value in flags.items() if name not in idle}
 
     def _try(self, trial: Trial) -> bool:

@@ -11,14 +11,12 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from baselines_bnn.bnn.kinds import kind_of_critic
 from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.grid import takes_a_list
-from baselines_bnn.fields import Needs, Range, declared, kind_of, require_known, respell
+from baselines_bnn.fields import Flags, Range, Switch, checked, declared, kind_of, require_known, respell
 from baselines_bnn.storage.files import read_toml
 from baselines_bnn.training.settings import RunSettings
 
 BUILT_IN = Path(__file__).with_name("spaces")
 _OF_THE_SEARCH = ("env", "seed", "env_kwargs", "env_wrapper", "num_timesteps")  # or the returns would not compare
-
-Flags = dict[str, Any]
 
 
 class Space:
@@ -46,18 +44,26 @@ class Space:
                 flags[name] = value if isinstance(value, int) else min(max(float(f"{value:.3g}"), axis.low), axis.high)
         return self.fixed | flags
 
-    def never_effective(self, env: str, ranks: int) -> list[tuple[str, Needs]]:
+    def choices(self) -> list[Flags]:
+        """Every group of flags that the space names."""
+        axes = (axis for axis in self.axes.values() if isinstance(axis, CategoricalDistribution))
+        groups = [self.fixed, *self.starts, *(json.loads(str(choice)) for axis in axes for choice in axis.choices)]
+        return [checked(self._cls, group) for group in groups]
+
+    def never_effective(self, env: str, ranks: int) -> dict[str, Switch]:
         """The settings that had no effect in any of a hundred random draws."""
         study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
-        used, idle = set[str](), dict[str, Needs]()
+        used, idle = set[str](), dict[str, Switch]()
         for flags in (self.draw(study.ask(self.axes)) for _ in range(100)):
-            lacking = dict(self._cls.on_preset(flags | {"env": env}, ranks).idle(flags))
+            lacking = {
+                n: s for n, s in self._cls.resolve(flags | {"env": env}, ranks).switched_off().items() if n in flags
+            }
             used, idle = used | (flags.keys() - lacking.keys()), lacking | idle
-        return [(name, needs) for name, needs in idle.items() if name not in used]
+        return {name: switch for name, switch in idle.items() if name not in used}
 
-    def locate(self, settings: RunSettings) -> dict[str, Any]:
+    def locate(self, settings: RunSettings) -> Flags:
         """Where resolved settings lie, on those axes that hold them and on which they have an effect."""
-        idle, found = dict(settings.unmet()), {}
+        idle, found = settings.switched_off(), {}
 
         def holds(group: Flags) -> bool:
             asked = self._cls(**group)
@@ -73,7 +79,7 @@ class Space:
                 found |= {name: value} if axis.low <= value <= axis.high else {}  # type: ignore[attr-defined]
         return found
 
-    def _read(self, top: dict[str, Any]) -> None:
+    def _read(self, top: Flags) -> None:
         for key in top:
             require_known(key, ("settings", "start", "critics"), "key")
         self._require_tables(top)
@@ -83,7 +89,7 @@ class Space:
                 require_known(key, ("settings", "start"), "key")
         shared = top.get("settings", {})
         fixed = {name: shared[name] for name in ("critic", "preset") if isinstance(shared.get(name), str)}
-        chosen = self._cls.on_preset(fixed | self._given, 1).critic
+        chosen = self._cls.resolve(fixed | self._given, 1).critic
         varies = "critic" in shared.keys() - fixed.keys() - self._given.keys()
         own = {} if varies else top.get("critics", {}).get(chosen, {})
         for name, values in (shared | own.get("settings", {})).items():
@@ -91,7 +97,7 @@ class Space:
         starts = [a | b for a in top.get("start", []) for b in own.get("start", [{}])] or own.get("start", [])
         self.starts = [self.fixed | self._flags(start) for start in starts]
 
-    def _require_tables(self, top: dict[str, Any]) -> None:
+    def _require_tables(self, top: Flags) -> None:
         try:
             for section in (top, *top.get("critics", {}).values()):
                 for table in (section.get("settings", {}), *section.get("start", [])):

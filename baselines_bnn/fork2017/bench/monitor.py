@@ -8,33 +8,35 @@ import gymnasium
 
 from baselines_bnn.bench import monitor as current
 from baselines_bnn.bench.monitor import LoadMonitorResultsError, get_monitor_files
+from baselines_bnn.envs.types import Env
+from baselines_bnn.fields import Flags
 
 __all__ = ["LoadMonitorResultsError", "Monitor", "get_monitor_files", "load_results"]
 
 
 class _JsonWriter:
-    def __init__(self, path: Path, header: dict[str, Any]) -> None:
+    def __init__(self, path: Path, header: Flags) -> None:
         self._file = open(path, "w", encoding="utf-8")  # noqa: SIM115
         self.close = self._file.close
         self.write_row(header)
 
-    def write_row(self, row: dict[str, Any]) -> None:
+    def write_row(self, row: Flags) -> None:
         print(json.dumps(row), file=self._file, flush=True)
 
 
 class Monitor(current.Monitor):
     EXT = "monitor.json"
 
-    def __init__(self, env: Any, filename: str | None, allow_early_resets: bool = False) -> None:
+    def __init__(self, env: Env, filename: str | None, allow_early_resets: bool = False) -> None:
         super().__init__(env, filename, allow_early_resets)
-        self.current_metadata: dict[str, Any] = {}
+        self.current_metadata: Flags = {}
 
     def _make_writer(self, filename: Any) -> Any:
         env_id = self.spec.id if self.spec else "Unknown"
         header = {"t_start": self.tstart, "gym_version": gymnasium.__version__, "env_id": env_id}
         return _JsonWriter(current.monitor_path(filename, self.EXT), header)
 
-    def _row(self, episode: dict[str, Any]) -> dict[str, Any]:
+    def _row(self, episode: Flags) -> Flags:
         return episode | {"r": self.episode_rewards[-1]} | self.current_metadata
 
 

@@ -13,7 +13,7 @@ from baselines_bnn.ddpg import noise
 from baselines_bnn.ddpg.defaults import Settings
 from baselines_bnn.ddpg.memory import Memory
 from baselines_bnn.envs import video
-from baselines_bnn.fields import check_arguments
+from baselines_bnn.fields import Flags, check_arguments
 from baselines_bnn.fork2017 import logger, scripts
 from baselines_bnn.system import mpi
 from baselines_bnn.system.launcher import launcher_rank
@@ -69,7 +69,7 @@ def run(
     return agent
 
 
-def parse_args() -> dict[str, Any]:
+def parse_args() -> Flags:
     parser = argparse.ArgumentParser(formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     for flag, kind, default, text in (
         ("env-id", str, "HalfCheetah-v1", "the task"),

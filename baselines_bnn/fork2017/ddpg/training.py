@@ -4,7 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from baselines_bnn.ddpg.ddpg_learner import DDPG
+from baselines_bnn.ddpg.memory import Memory
+from baselines_bnn.ddpg.noise import ActionNoise, AdaptiveParamNoiseSpec
 from baselines_bnn.ddpg.training import train_as
+from baselines_bnn.envs.types import Env
 from baselines_bnn.errors import UsageError
 from baselines_bnn.training.evaluation import Evaluator
 
@@ -18,13 +21,13 @@ class _FadingPenalty(DDPG):
 
 
 def train(
-    env: Any,
+    env: Env,
     nb_epochs: int,
     nb_epoch_cycles: int,
     render_eval: bool,
     reward_scale: float,
     render: bool,
-    param_noise: Any,
+    param_noise: AdaptiveParamNoiseSpec | None,
     actor: Any,
     critic: Any,
     normalize_returns: bool,
@@ -32,7 +35,7 @@ def train(
     critic_l2_reg: float,
     actor_lr: float,
     critic_lr: float,
-    action_noise: Any,
+    action_noise: ActionNoise | None,
     popart: bool,
     gamma: float,
     clip_norm: float | None,
@@ -40,12 +43,12 @@ def train(
     nb_rollout_steps: int,
     nb_eval_steps: int,
     batch_size: int,
-    memory: Any,
+    memory: Memory,
     dropout_on_v: bool | None,
     dropout_tau_V: float,
     override_reg: float | None,
     tau: float = 0.01,
-    eval_env: Any = None,
+    eval_env: Env | None = None,
     param_noise_adaption_interval: int = 50,
 ) -> DDPG:
     """As in 2017, `critic_l2_reg` and `nb_eval_steps` have no effect. Each epoch ends in ten evaluation episodes."""

@@ -1,14 +1,14 @@
 """How the fork's PPO and TRPO arguments translate, which is the same for both."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from baselines_bnn.errors import UsageError
+from baselines_bnn.fields import Flags
 from baselines_bnn.fork2017.ppo1.mlp_policy import MlpPolicy
+from baselines_bnn.storage.user_code import Builder
 
 
-def translate(arguments: dict[str, Any]) -> tuple[MlpPolicy, dict[str, Any]]:
+def translate(arguments: Flags) -> tuple[MlpPolicy, Flags]:
     """From the arguments of a fork's `learn`: the policy, and the keywords that both our `learn`s take."""
     env, dropout, callback = arguments["env"], bool(arguments["dropout_on_V"]), arguments["callback"]
     pi = arguments["policy_func"]("pi", env.observation_space, env.action_space)
@@ -20,7 +20,7 @@ def translate(arguments: dict[str, Any]) -> tuple[MlpPolicy, dict[str, Any]]:
         pi.critic.alpha_bnn = replace(pi.critic.alpha_bnn, tau=arguments["dropout_tau_V"])
     # The fork computed a coefficient from lengthscale_V or override_reg, and then used the keep probability.
     penalized = dropout or arguments["override_reg"] is not None
-    with_arguments: Callable[..., Any] | None = callback and (lambda local, glob: callback(local | arguments, glob))
+    with_arguments: Builder | None = callback and (lambda local, glob: callback(local | arguments, glob))
     return pi, {
         **{name: arguments[name] for name in ("env", "gamma", "lam", "max_episodes", "max_iters")},
         "callback": with_arguments,

@@ -1,10 +1,10 @@
 """The fork's policy, for its PPO and its TRPO."""
 
-from typing import Any
-
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common.models import mlp
+from baselines_bnn.envs.types import Space
 from baselines_bnn.ppo1 import mlp_policy as current
+from baselines_bnn.storage.user_code import Builder
 
 
 class MlpPolicy(current.MlpPolicy):
@@ -13,16 +13,16 @@ class MlpPolicy(current.MlpPolicy):
     def __init__(
         self,
         name: str,
-        ob_space: Any,
-        ac_space: Any,
+        ob_space: Space,
+        ac_space: Space,
         hid_size_V: int,
         hid_size_actor: int,
         num_hid_layers: int,
         V_keep_prob: float,
         mc_samples: int,
         layer_norm: bool,
-        activation_critic: Any,
-        activation_actor: Any,
+        activation_critic: str | Builder,
+        activation_actor: str | Builder,
         dropout_on_V: bool,
         gaussian_fixed_var: bool = True,
         sample_dropout: bool = False,

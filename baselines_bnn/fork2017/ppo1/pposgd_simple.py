@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+from baselines_bnn.envs.types import Env
 from baselines_bnn.fork2017.ppo1.arguments import translate
 from baselines_bnn.ppo1 import pposgd_simple as current
 from baselines_bnn.ppo1.pposgd_simple import add_vtarg_and_adv, flatten_lists, traj_segment_generator
+from baselines_bnn.storage.user_code import Builder
 
 __all__ = ["add_vtarg_and_adv", "flatten_lists", "learn", "traj_segment_generator"]
 
 
 def learn(
-    env: Any,
-    policy_func: Callable[..., Any],
+    env: Env,
+    policy_func: Builder,
     *,
     timesteps_per_batch: int,
     clip_param: float,

@@ -4,10 +4,11 @@ from functools import partial
 from typing import Any
 
 from baselines_bnn.cli.failures import run_script
+from baselines_bnn.envs.types import Env
 from baselines_bnn.fork2017.ppo1.script import main_on_policy, train_on_policy
 
 
-def _learn(env: Any, policy_func: Any, stepsize: float, **keywords: Any) -> Any:
+def _learn(env: Env, policy_func: Any, stepsize: float, **keywords: Any) -> Any:
     from baselines_bnn.fork2017.ppo1.pposgd_simple import learn
 
     return learn(

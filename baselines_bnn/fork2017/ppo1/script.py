@@ -1,7 +1,6 @@
 """What the fork's PPO and TRPO scripts have in common."""
 
 import argparse
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,10 +10,11 @@ from baselines_bnn.console.messages import notice
 from baselines_bnn.fields import SEED, check
 from baselines_bnn.fork2017 import logger
 from baselines_bnn.fork2017.scripts import monitored, save
+from baselines_bnn.storage.user_code import Builder
 
 
 def train_on_policy(
-    learn: Callable[..., Any],
+    learn: Builder,
     env_id: str,
     num_timesteps: float,
     seed: int,
@@ -26,7 +26,7 @@ def train_on_policy(
     override_reg: float | None,
     optim_stepsize: float,
     vf_hid_size: int,
-    activation_vf: Any,
+    activation_vf: str | Builder,
     sample_dropout: bool,
 ) -> Any:
     """`learn(env, policy_func, stepsize, ...)` holds the algorithm's fixed settings."""
@@ -46,7 +46,7 @@ def train_on_policy(
         )  # fmt: skip
 
 
-def main_on_policy(train: Callable[..., Any]) -> None:
+def main_on_policy(train: Builder) -> None:
     parser = argparse.ArgumentParser(formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--env", default="Hopper-v1", help="the task")
     parser.add_argument("--log_dir", default="./logs/", help="folder for the logs and the model")

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from baselines_bnn.envs.types import Env
 from baselines_bnn.errors import UsageError
 from baselines_bnn.fork2017.ppo1.arguments import translate
+from baselines_bnn.storage.user_code import Builder
 from baselines_bnn.trpo_mpi import trpo_mpi as current
 from baselines_bnn.trpo_mpi.trpo_mpi import add_vtarg_and_adv, flatten_lists, traj_segment_generator
 
@@ -12,8 +14,8 @@ __all__ = ["add_vtarg_and_adv", "flatten_lists", "learn", "traj_segment_generato
 
 
 def learn(
-    env: Any,
-    policy_func: Callable[..., Any],
+    env: Env,
+    policy_func: Builder,
     *,
     timesteps_per_batch: int,
     max_kl: float,

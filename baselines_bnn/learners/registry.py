@@ -1,6 +1,7 @@
 """The agents that this process has made, by name, in the place of TensorFlow 1's default graph."""
 
-from collections.abc import MutableMapping
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -27,3 +28,13 @@ def add(agent: Any, name: str) -> str:
 
 def hold() -> None:
     graphs[-1].agents = dict(graphs[-1].agents)
+
+
+@contextmanager
+def unlisted() -> Iterator[None]:
+    """Agents that are made within it are not among those that a script saves and restores."""
+    graphs.append(Graph(holds=False))
+    try:
+        yield
+    finally:
+        graphs.pop()

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from baselines_bnn.agents.model import DDPG_KIND
+from baselines_bnn.agents.model_files import save_model
 from baselines_bnn.errors import NotPortedError, SavedFileError, UsageError
+from baselines_bnn.learners.learner import Learner
 from baselines_bnn.storage.archives import load_tree, model_path
 from baselines_bnn.storage.files import PathLike, replace_atomically
 
@@ -14,12 +17,12 @@ _Value = TypeVar("_Value")
 _PICKLES = (b"\x80", b"ZF", b"\x78")  # how joblib's files begin
 
 
-def save(path: PathLike, agents: Mapping[str, Any]) -> None:
+def save(path: PathLike, agents: Mapping[str, Learner]) -> None:
     (name, first), *others = _some(agents).items()
-    first.save_with_notes(path, name=name, others={name: agent.saved_form() for name, agent in others})
+    save_model(path, first.saved_form(), name=name, others={name: agent.saved_form() for name, agent in others})
 
 
-def restore(path: PathLike, agents: Mapping[str, Any]) -> None:
+def restore(path: PathLike, agents: Mapping[str, Learner]) -> None:
     path = model_path(path)
     if path.is_file():
         with open(path, "rb") as file:
@@ -30,6 +33,8 @@ def restore(path: PathLike, agents: Mapping[str, Any]) -> None:
     saved = {notes.get("name"): first, **notes.get("others", {})}
     # `learn` made an oldpi, so scripts make one to match; and a model that `save` wrote has no name.
     names = {name: next((n for n in (name, name.replace("oldpi", "pi"), None) if n in saved), "") for name in agents}
+    if "ddpg" in saved:  # up to format 2, a DDPG agent had this name whatever its actor's was
+        names = {name: found or "ddpg" * (agents[name].kind == DDPG_KIND) for name, found in names.items()}
     for name, found in _some(names).items():
         if found == "":
             raise SavedFileError(f"{path} holds {', '.join(map(str, saved))}, and no agent named {name}.")
@@ -37,7 +42,7 @@ def restore(path: PathLike, agents: Mapping[str, Any]) -> None:
         agents[name].load_saved(saved[found], path)
 
 
-def save_checkpoint(prefix: PathLike, agents: Mapping[str, Any]) -> None:
+def save_checkpoint(prefix: PathLike, agents: Mapping[str, Learner]) -> None:
     """PREFIX.npz, and what tf.train.latest_checkpoint and get_checkpoint_state look for."""
     import tensorflow as tf
 
@@ -54,7 +59,7 @@ def save_checkpoint(prefix: PathLike, agents: Mapping[str, Any]) -> None:
             file.write(text)
 
 
-def restore_checkpoint(prefix: PathLike | None, agents: Mapping[str, Any]) -> None:
+def restore_checkpoint(prefix: PathLike | None, agents: Mapping[str, Learner]) -> None:
     if prefix is None:
         raise UsageError("There is no checkpoint to restore: its path is None, as from a folder that holds none.")
     prefix = os.path.expanduser(prefix)
@@ -65,7 +70,7 @@ def restore_checkpoint(prefix: PathLike | None, agents: Mapping[str, Any]) -> No
     restore(prefix, agents)
 
 
-def owners(variables: Any, agents: Mapping[str, Any]) -> Mapping[str, Any]:
+def owners(variables: Any, agents: Mapping[str, Learner]) -> Mapping[str, Learner]:
     """The agents that a script's list of variables stands for. With None, all."""
     if variables is None:
         return agents

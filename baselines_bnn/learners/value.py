@@ -1,22 +1,20 @@
 """A critic as the algorithms use it: with masks, a scale for returns, and an estimate of its own error."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from baselines_bnn.bnn.critic import Critic
 from baselines_bnn.bnn.masks import Masks
-from baselines_bnn.bnn.numpy_passes import NumpyPasses, dense_layers
 from baselines_bnn.bnn.posterior import Posterior, noise_from_moments
-from baselines_bnn.nn.changes import Variable, Watcher
 from baselines_bnn.nn.compiled import Compiled, xla
 from baselines_bnn.nn.normalizer import MIN_VARIANCE
+from baselines_bnn.storage.archives import State
 from baselines_bnn.system import mpi
+from baselines_bnn.system.mpi import Comm
 
 _BLOCK = 128  # Rows per XLA call. One size means one compilation, and memory that does not grow with the batch.
-_FEW = 16  # rows; up to here a call to TensorFlow costs more than their passes
 _NO_SCALE = np.array([0.0, 1e-2, 1e-2])  # sum, sum of squares, count: mean 0, deviation 1
 _RESIDUAL_MEMORY = 0.7  # the weight of the batches before the latest in the noise estimate
 
@@ -25,13 +23,21 @@ class ReturnScale:
     """RunningMeanStd for returns, kept in TensorFlow because DDPG updates it inside its compiled loop."""
 
     def __init__(self) -> None:
-        self.totals = Variable(_NO_SCALE)
+        self.totals = tf.Variable(_NO_SCALE)
 
     def moments(self) -> tuple[tf.Tensor, tf.Tensor]:
         total, squares, count = tf.unstack(self.totals)
         mean = total / count
         variance = tf.maximum(squares / count - mean**2, MIN_VARIANCE)
         return tf.cast(mean, tf.float32), tf.cast(tf.sqrt(variance), tf.float32)
+
+    @property
+    def mean(self) -> tf.Tensor:
+        return self.moments()[0]
+
+    @property
+    def std(self) -> tf.Tensor:
+        return self.moments()[1]
 
     def normalize(self, returns: tf.Tensor) -> tf.Tensor:
         mean, std = self.moments()
@@ -66,18 +72,10 @@ class ValueFunction:
         self.critic = critic
         self.scale = ReturnScale()
         self.masks = critic.draw_masks(np.random.default_rng(np.random.randint(2**31)))
-        self._residuals: list[float] | None = None  # running means of the squared error and of the passes' variance
-        self._passes_by_block = Compiled(self._blocks, jit_compile=False, any_length=True, writes=False)
+        self.residuals: list[float] | None = None  # running means of the squared error and of the passes' variance
+        self._passes_by_block = Compiled(self._blocks, jit_compile=False, any_length=True)
         self.add_to_scale = Compiled(lambda totals: self.scale.update(totals, preserve=[critic]), jit_compile=False)
-        self.to_outputs = Compiled(self.scale.normalize, jit_compile=False, writes=False)
-        self._variables = [
-            *critic.network.variables.values(),
-            *(critic.prior.variables.values() if critic.prior else ()),
-        ]
-        self._read = Compiled(self._values, jit_compile=False, writes=False)
-        self._watcher = Watcher([*self._variables, self.scale.totals])
-        self._has_numpy_form, self._copied_masks = bool(dense_layers(critic)), self.masks
-        self.version = 0  # of the weights and masks, as of the last `notice_changes`
+        self.to_outputs = Compiled(self.scale.normalize, jit_compile=False)
 
     @property
     def refresh(self) -> str:
@@ -85,7 +83,7 @@ class ValueFunction:
 
     @property
     def noise_std(self) -> float | None:
-        return noise_from_moments(*self._residuals) if self._residuals else None
+        return noise_from_moments(*self.residuals) if self.residuals else None
 
     def passes(self, obs: np.ndarray, action: np.ndarray | None = None) -> np.ndarray:
         """[K, B] under the current masks."""
@@ -97,26 +95,6 @@ class ValueFunction:
         blocks = self._passes_by_block(padded, self.masks).numpy()  # [blocks, K, _BLOCK]
         return np.concatenate(blocks, axis=1)[:, : len(rows)]
 
-    def few_passes(self, obs: np.ndarray, action: np.ndarray | None = None) -> np.ndarray:
-        """`passes`, but for a few rows in NumPy, where the critic has that form."""
-        if not (self._has_numpy_form and 0 < len(obs) <= _FEW):
-            return self.passes(obs, action)
-        self.notice_changes()
-        return self._numpy(obs, None if action is None else action.astype(np.float32)) * self._std + self._mean
-
-    def notice_changes(self) -> None:
-        if self._watcher.is_stale() or self.masks is not self._copied_masks:
-            self._mean, self._std, *values = (value.numpy() for value in self._read())
-            if self._has_numpy_form:
-                self._numpy = NumpyPasses(
-                    self.critic, self.masks, dict(zip(map(id, self._variables), values, strict=True))
-                )
-            self._copied_masks, self.version = self.masks, self.version + 1
-            self._watcher.mark_fresh()
-
-    def _values(self) -> list[tf.Tensor]:
-        return [*self.scale.moments(), *map(tf.identity, self._variables)]
-
     def _blocks(self, blocks: tf.Tensor, masks: Masks) -> tf.Tensor:
         network = self.critic.network
 
@@ -127,7 +105,7 @@ class ValueFunction:
 
         return tf.map_fn(xla(one), blocks, parallel_iterations=1)
 
-    def update_scale(self, returns: np.ndarray, comm: Any) -> None:
+    def update_scale(self, returns: np.ndarray, comm: Comm) -> None:
         """Add all ranks' targets to the scale of returns, and keep the predictions."""
         returns = returns.astype(np.float64)
         self.add_to_scale(mpi.total(comm, np.array([returns.sum(), returns @ returns, len(returns)])))
@@ -145,7 +123,7 @@ class ValueFunction:
         """What follows `current` at the end of an iteration."""
         return current if self.refresh == "never" else self.critic.draw_masks(rng)
 
-    def assess(self, passes: np.ndarray, targets: np.ndarray, comm: Any) -> dict[str, float]:
+    def assess(self, passes: np.ndarray, targets: np.ndarray, comm: Comm) -> dict[str, float]:
         """How well passes [K, B] predicted targets that were not yet fitted, over all ranks.
 
         The intervals use the noise of earlier batches. These residuals count from the next call on.
@@ -162,20 +140,20 @@ class ValueFunction:
             ]
         local = np.array([np.mean(errors**2), np.mean(spread**2), spread.mean(), errors.mean(), *scores])
         means = mpi.average(comm, local)
-        earlier = means[:2] if self._residuals is None else np.array(self._residuals)
-        self._residuals = (_RESIDUAL_MEMORY * earlier + (1 - _RESIDUAL_MEMORY) * means[:2]).tolist()
+        earlier = means[:2] if self.residuals is None else np.array(self.residuals)
+        self.residuals = (_RESIDUAL_MEMORY * earlier + (1 - _RESIDUAL_MEMORY) * means[:2]).tolist()
         names = ("value_std", "value_offset", "value_coverage50", "value_coverage90", "value_loglik")
         return dict(zip(names, means[2:].tolist(), strict=True))
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         """What all ranks share. The masks are each rank's own."""
         weights = self.critic.network.get_state()
         prior = {"prior": self.critic.prior.get_state()} if self.critic.prior else {}
-        return {"weights": weights, "return_totals": self.scale.totals.numpy(), "residuals": self._residuals, **prior}
+        return {"weights": weights, "return_totals": self.scale.totals.numpy(), "residuals": self.residuals, **prior}
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         self.critic.network.set_state(state["weights"])
         if self.critic.prior and "prior" in state:
             self.critic.prior.set_state(state["prior"])
         self.scale.totals.assign(state["return_totals"])
-        self._residuals = state["residuals"]
+        self.residuals = state["residuals"]

@@ -1,0 +1,1 @@
+"""Agents while they learn: the owners of the TensorFlow variables."""
