@@ -117,7 +117,7 @@ class OldGym:
         return self.inner.reset(seed=seed)[0]
 
     def step(self, action):
-        ob, reward, _, done, _ = self.inner.step(action)
+        ob, reward, _, done, _ = self.inner.step(np.clip(action, 0, 4))
         return ob, reward, done, {}
 
 
@@ -147,6 +147,10 @@ class Doubled(gymnasium.RewardWrapper):
 
 def make(name, **keywords):
     return gymnasium.make(f"{name}-v0", disable_env_checker=True, **keywords)
+
+
+def target():
+    return make("Target")
 
 
 for task in (Target, Eventful, Unrepeatable, Constant):

@@ -206,7 +206,7 @@ def test_run_under_mpirun_logs_raw_returns(tmp_path):
     assert names <= {path.name for path in tmp_path.iterdir()}
     episodes = bench.load_results(tmp_path)
     assert progress(tmp_path).EpRewMean.item() == pytest.approx(episodes.r.mean()) and episodes.r.is_unique
-    assert load(tmp_path / "saved" / "hopper").critic.alpha_bnn == AlphaBNN(alpha=1, keep_prob=0.5)
+    assert AlphaBNN(**load(tmp_path / "saved" / "hopper").saved["alpha_bnn"]) == AlphaBNN(alpha=1, keep_prob=0.5)
 
 
 @pytest.mark.training

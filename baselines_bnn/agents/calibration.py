@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from baselines_bnn.agents.detector import Detector, Steps, as_steps
-from baselines_bnn.agents.episodes import Episode, discounted_sums, play_episode, report_cuts
+from baselines_bnn.agents.episodes import Episode, play_episode, report_cuts
 from baselines_bnn.agents.forecast import Forecast
 from baselines_bnn.agents.model import Model
 from baselines_bnn.console.progress import ProgressDisplay
+from baselines_bnn.envs.returns import discounted_sums
 from baselines_bnn.envs.runner import Runner
 from baselines_bnn.envs.spaces import ObservationCodec
 from baselines_bnn.errors import UsageError

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from baselines_bnn.agents.conformal import Scores, halves
-from baselines_bnn.agents.episodes import discounted_sums
+from baselines_bnn.envs.returns import discounted_sums
 from baselines_bnn.nn.regression import Regression, Standard
 
 RATE = 1 / 30  # the newest step's weight in the running mean of the signals

@@ -45,7 +45,7 @@ def play_episode(
         while not ended and len(steps) < limit:
             if on_step:
                 on_step()
-            obs = seen(np.array([episode.ob for episode in runner.episodes]))
+            obs = seen(runner.observations())
             actions = model.actor(obs, rng)
             _, _, terminal, ended, _ = runner.advance(model.actions.for_runner(actions), 1)[0]
             steps.append((obs[0], actions[0], running.task_reward))
@@ -63,15 +63,6 @@ def report_cuts(episodes: Sequence[Episode], max_steps: int | None) -> None:
             f"{len(cut)} episode(s) had not ended after {len(cut[0].rewards):,} steps and were cut there: "
             "give the task a time limit, or set max_steps."
         )
-
-
-def discounted_sums(x: np.ndarray, gamma: float) -> np.ndarray:
-    """y[t] = x[t] + γ · x[t + 1] + γ² · x[t + 2] + …, along the first axis, in log T sweeps."""
-    sums, span = np.array(x, np.result_type(np.asarray(x), float)), 1
-    while span < len(sums):
-        sums[:-span] += gamma**span * sums[span:]
-        span *= 2
-    return sums
 
 
 def info_values(info: Info, keys: Sequence[str]) -> dict[str, float]:

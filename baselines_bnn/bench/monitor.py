@@ -166,8 +166,9 @@ class LoadMonitorResultsError(SavedFileError):
 
 
 def get_monitor_files(dir: PathLike) -> list[str]:
-    """The monitor files in a folder, in either format."""
-    paths = (path for ending in ("csv", "json") for path in Path(dir).glob(f"*monitor.{ending}"))
+    """The monitor files in a folder, in either format. Those of old Gym's monitor count if there are no others."""
+    paths = [path for ending in ("csv", "json") for path in Path(dir).glob(f"*monitor.{ending}")]
+    paths = paths or list(Path(dir).glob("openaigym.episodes.*.csv"))
     return sorted(str(path) for path in paths if not path.name.startswith("._"))  # macOS adds such files to copies
 
 

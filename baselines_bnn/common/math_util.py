@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from baselines_bnn.agents.episodes import discounted_sums
+from baselines_bnn.envs.returns import discounted_sums
 
 
 def explained_variance(ypred: np.ndarray, y: np.ndarray) -> float:

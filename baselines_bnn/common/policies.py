@@ -13,6 +13,7 @@ from baselines_bnn.common import models
 from baselines_bnn.common.distributions import make_pdtype
 from baselines_bnn.common.models import NetworkName
 from baselines_bnn.common.mpi_running_mean_std import choose_normalizer
+from baselines_bnn.envs.protocols import as_in_old_numpy
 from baselines_bnn.envs.types import Space
 from baselines_bnn.errors import NotPortedError
 from baselines_bnn.fields import FINITE, check
@@ -79,7 +80,7 @@ class PolicyWithValue(Learner):
     def act(self, stochastic: bool, ob: Observations) -> tuple[np.ndarray, float]:
         """An action for one observation, and the observation's value."""
         action, value = (agent := self.current_agent()).act(stochastic, ob)
-        return action, value * agent.reward_scale
+        return action if agent.actions.clipped else as_in_old_numpy(action), value * agent.reward_scale
 
     def step(
         self, observation: Observations, **extra_feed: object

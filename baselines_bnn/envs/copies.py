@@ -33,11 +33,8 @@ class TaskCopies:
     def reset(self, seed: int | None = None) -> list[object]:
         return [one.restart(None if seed is None else seed + copy) for copy, one in enumerate(self.wrappings)]
 
-    def step(self, actions: np.ndarray) -> StepResult:
-        """For each of the first copies, as many as there are actions: Gymnasium's five values and the task's reward."""
-        return tuple(map(self.step_copy, range(len(actions)), actions))
-
-    def step_copy(self, copy: int, action: object) -> StepResult:
+    def step(self, copy: int, action: object) -> StepResult:
+        """Gymnasium's five values, followed by the task's own reward."""
         result, rewards = five_values(self.envs[copy].step(action)), self._rewards[copy]
         self.wrappings[copy].require_stable()
         return *result, rewards.after_step([result])[0] if rewards.rescaled else result[1]

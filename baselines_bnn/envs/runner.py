@@ -76,7 +76,7 @@ class Runner:
         self.episodes = list(map(self._begin, self._tasks.reset(seed), starts))
         # As in baselines, an old task gets unclipped actions, which its own wrappers may rescale.
         self.old_protocol = self._tasks.old_protocol
-        decode = action_decoder(self.action_space, clip=not self.old_protocol)
+        decode = action_decoder(self.action_space, clip=not self.old_protocol, rows=self.copies)
         self._decode = (lambda flat: as_in_old_numpy(decode(flat))) if self.old_protocol else decode
 
     def collect(
@@ -93,7 +93,7 @@ class Runner:
         """
         observations, actions, outcomes = [], [], []
         while count:
-            observations.append(np.array([episode.ob for episode in self.episodes]))
+            observations.append(self.observations())
             actions.append(act(observations[-1]))
             for copy, outcome in enumerate(self.advance(to_task(actions[-1]) if to_task else actions[-1], count)):
                 following, reward, terminal, ended, taken = outcome
@@ -107,20 +107,30 @@ class Runner:
         by_copy = (column.reshape(len(actions), self.copies, *column.shape[1:]) for column in columns)
         return Steps(np.array(observations), np.array(actions), *by_copy)
 
+    def observations(self) -> np.ndarray:
+        """[copies, n]. A view of one row is much quicker than a new array."""
+        return self.episodes[0].ob[None] if self.copies == 1 else np.array([episode.ob for episode in self.episodes])
+
     def advance(self, flat_actions: np.ndarray, most: int) -> list[StepResult]:
         """Step the copies once: the first `most` of them, or all those of a vector.
 
         For each copy, this gives the last five columns of `Steps`.
         """
-        actions = self._decode(flat_actions)
-        if self._replays:
-            actions = actions[:most]
-            for episode, action in zip(self.episodes, actions.copy(), strict=False):  # a task may change its action
-                if episode.length < MAX_REPLAYED_STEPS:
-                    episode.actions.append(action)
+        actions, tasks = self._decode(flat_actions), self._tasks
         self._steps += self.copies
-        outcomes = list(map(self._record, self.episodes, self._tasks.step(actions), flat_actions))
-        return outcomes + [(episode.ob, 0.0, False, False, False) for episode in self.episodes[len(outcomes) :]]
+        if not isinstance(tasks, TaskCopies):
+            return list(map(self._record, self.episodes, tasks.step(actions), flat_actions))
+        return [
+            self._step_copy(tasks, copy, episode, actions[copy])
+            if copy < most
+            else (episode.ob, 0.0, False, False, False)
+            for copy, episode in enumerate(self.episodes)
+        ]
+
+    def _step_copy(self, tasks: TaskCopies, copy: int, episode: Running, action: np.ndarray) -> StepResult:
+        if episode.length < MAX_REPLAYED_STEPS:
+            episode.actions.append(action.copy())  # a task may change its action
+        return self._record(episode, tasks.step(copy, action), action)
 
     def take_finished(self) -> list[Finished]:
         """The episodes that ended since the last call."""
@@ -192,9 +202,9 @@ class Runner:
         wrapping.set_state(start)
         episode, ended = self._begin(wrapping.restart(start["seed"]), start), False
         for action in saved["actions"] if saved["length"] <= MAX_REPLAYED_STEPS else ():
-            episode.actions.append(action.copy())
-            result = tasks.step_copy(copy, as_in_old_numpy(action) if self.old_protocol else action)
-            if ended := self._record(episode, result, action)[3]:
+            if ended := self._step_copy(tasks, copy, episode, as_in_old_numpy(action) if self.old_protocol else action)[
+                3
+            ]:
                 break
         # Up to format 2, the saved return was the sum of the rescaled rewards.
         same_return = episode.total == saved["return"] or bool(saved.get("returns"))

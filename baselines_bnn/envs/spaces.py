@@ -177,12 +177,14 @@ class ObservationCodec:
         return one_hot.astype(np.float64)
 
 
-def action_decoder(space: Space, clip: bool = True) -> Callable[[np.ndarray], np.ndarray]:
+def action_decoder(space: Space, clip: bool = True, rows: int | None = None) -> Callable[[np.ndarray], np.ndarray]:
     """A function from flat actions, [n] or [B, n], to new arrays of the space's shape and type."""
     space = as_gymnasium_space(space)
     shape, dtype = space.shape or (), np.dtype(space.dtype)
     if isinstance(space, spaces.Box):
         low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+        if rows:  # NumPy is quicker where it need not broadcast
+            low, high = np.tile(low, (rows, 1)), np.tile(high, (rows, 1))
         if not np.issubdtype(dtype, np.floating):
             return lambda flat: np.clip(np.rint(flat), low, high).astype(dtype).reshape(flat.shape[:-1] + shape)
         if not clip:

@@ -18,13 +18,12 @@ def _is_one_of(layer: Env, names: Sequence[str]) -> bool:
 class _Recorder:
     """Takes the place of one layer's step method, and remembers its last reward. The wrappers keep their depth."""
 
-    def __init__(self, layer: Env) -> None:
-        self._layer, self._method = layer, "step_wait" if hasattr(type(layer), "step_wait") else "step"
-        self.rewards = np.zeros(1)
-        setattr(layer, self._method, self)
+    def __init__(self, layer: Env, method: str) -> None:
+        self._step, self.rewards = getattr(layer, method), np.zeros(1)
+        setattr(layer, method, self)
 
     def __call__(self, *action: object) -> StepResult:
-        result = getattr(type(self._layer), self._method)(self._layer, *action)
+        result = self._step(*action)
         self.rewards = np.array(result[1], float).ravel()
         return result
 
@@ -47,7 +46,9 @@ class TaskRewards:
             return None
         if any(_is_one_of(layer, _MONITORS) for layer in chain[:depth]):
             self.monitors_are_right = False
-        return _Recorder(chain[depth + 1])
+        layer = chain[depth + 1]
+        method = "step_wait" if hasattr(type(layer), "step_wait") else "step"
+        return own(layer)[method] if isinstance(own(layer).get(method), _Recorder) else _Recorder(layer, method)
 
     def before_step(self) -> None:
         if self._workers:

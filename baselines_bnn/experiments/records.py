@@ -152,7 +152,8 @@ def reduce_run(folder: Path) -> Record:
         returns, lengths, *infos = _episodes(list(monitors.values()), False, [])
         timesteps = int(lengths.sum())
 
-    last = _final_episodes(lengths)
+    # The runs of earlier releases keep the measure of their records.
+    last = min(len(lengths), FINAL_EPISODES) if metadata and metadata["version"] < 3 else _final_episodes(lengths)
     final: State = {"episodes": len(returns), "return": float(returns[-last:].mean()) if last else None}
     if 0 < last < _FEW_EPISODES and known["finished"]:
         notes.append(f"its final return covers only {last} episode(s)")

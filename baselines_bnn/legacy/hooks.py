@@ -23,6 +23,9 @@ _NUMPY = {"float": float, "int": int, "object": object, "str": str, "complex": c
 _NUMPY |= {"bool8": np.bool_, "float_": np.float64, "int0": np.intp, "string_": np.bytes_}
 
 
+_loading: list[str] = []
+
+
 class _Finder(Loader):
     def __init__(self, fork: bool, alpha: bool) -> None:
         self._builders = {
@@ -44,8 +47,14 @@ class _Finder(Loader):
 def _import(real: Any, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
     root, *parts = name.split(".")
     importer = str((globals or {}).get("__name__", "tensorflow")).partition(".")[0]
-    if root != "tensorflow" or level or importer in _WRITTEN_FOR_TENSORFLOW2:
+    if root != "tensorflow" or level or _loading:
         return real(name, globals, locals, fromlist, level)
+    if importer in _WRITTEN_FOR_TENSORFLOW2:
+        _loading.append(name)  # whatever TensorFlow imports meanwhile gets the real one too
+        try:
+            return real(name, globals, locals, fromlist, level)
+        finally:
+            _loading.pop()
     from baselines_bnn.legacy import old_tensorflow
 
     found: Any = old_tensorflow.module()

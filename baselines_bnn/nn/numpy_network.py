@@ -77,8 +77,8 @@ class NumpyNetwork:
 
     def __call__(self, flat: np.ndarray) -> np.ndarray:
         """The outputs for one observation [n], or for a batch [B, n]."""
-        if flat.ndim == 2 and len(flat) == 1:  # a vector is quicker than a matrix of one row
-            return self(flat[0])[None]
+        if one_row := flat.ndim == 2 and len(flat) == 1:  # a vector is quicker than a matrix of one row
+            flat = flat[0]
         if self._trunk:
             flat = self._trunk(np.atleast_2d(standardize(flat, self._standardizer))).reshape(*flat.shape[:-1], -1)
         buffers = self._buffers.get(get_ident())
@@ -89,7 +89,8 @@ class NumpyNetwork:
         for with_one, matrix, outputs, activate in hidden:
             product(with_one, matrix, outputs)
             activate(outputs)
-        return last_inputs.dot(self._matrices[-1])
+        outputs = last_inputs.dot(self._matrices[-1])
+        return outputs[None] if one_row else outputs
 
     def _new_buffers(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
         """Each layer writes into all but the last entry of the next layer's input."""

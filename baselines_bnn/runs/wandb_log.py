@@ -29,7 +29,7 @@ class WandbOutputFormat(logger.KVWriter):
     def writekvs(self, kvs: Mapping[str, float]) -> None:
         """The step is the row's count of environment steps, so a row that a resumed run repeats is not doubled."""
         step = int(kvs.get("total/steps") or kvs["TimestepsSoFar"])
-        if self._run and step >= self._run.starting_step:
+        if self._run and step >= self._run.step:
             with self._forgiving():
                 numbers = {
                     key: value for key, value in kvs.items() if not (isinstance(value, float) and math.isnan(value))

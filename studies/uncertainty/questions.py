@@ -9,7 +9,8 @@ import numpy as np
 from baselines_bnn.agents import calibration
 from baselines_bnn.agents.agent import Agent
 from baselines_bnn.agents.detector import Detector, Steps, as_steps
-from baselines_bnn.agents.episodes import Episode, discounted_sums, play_episode
+from baselines_bnn.agents.episodes import Episode, play_episode
+from baselines_bnn.envs.returns import discounted_sums
 from baselines_bnn.envs.runner import Runner
 from baselines_bnn.experiments.report.stats import probability_of_improvement
 from studies.uncertainty.changes import CHANGES, Changing

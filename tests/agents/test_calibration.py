@@ -46,7 +46,7 @@ class Ledge(gymnasium.Env):
 
 def episodes(agent, count, env=None):
     runner = Runner(env or Ledge())
-    return [play_episode(agent, runner, seed) for seed in range(count)]
+    return [play_episode(agent.snapshot(), runner, seed) for seed in range(count)]
 
 
 def watched(agent, episode, false_alarms=0.05):
@@ -98,7 +98,9 @@ def test_the_watch_keeps_its_false_alarms_and_names_a_drifting_entry(agent):
     for episode in (one for one in episodes(agent, 20, Ledge(drift=1.0, onset=15)) if len(one.obs) > 30):
         watch, steps = watched(agent, episode)
         assert watch.alarm and list(watch.suspects(1)) == ["obs[2]"]
-        np.testing.assert_allclose(steps[:, 1], agent.calibration.detector.scores(steps_of(agent, episode)), rtol=1e-4)
+        np.testing.assert_allclose(
+            steps[:, 1], agent.snapshot().calibration.detector.scores(steps_of(agent, episode)), rtol=1e-4
+        )
     watch = agent.watch()
     assert watch.update(np.zeros(3), [0.0], 2.0, [0, np.nan, 0]) and list(watch.suspects(1)) == ["obs[1]"]
 
@@ -127,8 +129,11 @@ def test_a_calibration_is_saved_and_training_makes_it_stale(agent, tmp_path):
     np.testing.assert_array_equal(*(one.return_interval(episode.obs, 0.8, 7) for one in (agent, loaded)))
     np.testing.assert_array_equal(*(watched(one, episode)[1] for one in (agent, loaded)))
     learn("ppo", Ledge(), 64, {"load_path": tmp_path / "a.npz"}, gamma=GAMMA, mc_samples=4).save(tmp_path / "b.npz")
-    loaded.actor_variables[0].assign_add(np.ones(loaded.actor_variables[0].shape))
-    for stale in (loaded, load(tmp_path / "b.npz")):
+    changed = learn("ppo", Ledge(), 64, gamma=GAMMA, mc_samples=4)
+    changed.load(tmp_path / "a.npz")
+    changed.watch()
+    changed.actor_variables[0].assign_add(np.ones(changed.actor_variables[0].shape))
+    for stale in (changed, load(tmp_path / "b.npz")):
         for attempt in (stale.watch, lambda stale=stale: stale.return_interval(np.zeros(3))):
             with pytest.raises(UsageError, match="stale"):
                 attempt()

@@ -21,7 +21,7 @@ for command in ("ppo", "trpo", "ddpg", "play", "sweep", "report"):
         main(command, ["--help"])
 assert not {"tensorflow", "mpi4py.MPI", "mujoco", "pandas", "matplotlib", "scipy"} & set(sys.modules)
 """
-    assert succeed([sys.executable, "-c", code]).stdout.count("usage:") == 7
+    assert succeed([sys.executable, "-c", code]).stdout.count("usage:") == 6
 
 
 @pytest.mark.parametrize(
@@ -103,9 +103,9 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     done = succeed([site / "bin" / "baselines-bnn", "ppo", *arguments], cwd=tmp_path, PYTHONPATH=str(site))
     [run] = (tmp_path / "logs").iterdir()
     lines = done.stdout.splitlines()
-    assert lines[0] == "hopper-v1 is retired; running Hopper-v5."
-    assert lines[1].startswith("PPO on Hopper-v5, α-BNN critic") and "steps/s" in lines[-2]
-    assert lines[-1].endswith(f"Results are in logs/{run.name}") and done.stderr == ""
+    assert done.stderr == "Notice: hopper-v1 is retired; running Hopper-v5.\n"
+    assert lines[0].startswith("PPO on Hopper-v5, α-BNN critic") and "steps/s" in lines[-2]
+    assert lines[-1].endswith(f"Results are in logs/{run.name}")
     files = {"metadata.json", "log.txt", "progress.csv", "0.monitor.csv", "model.npz", "best.npz", "checkpoint"}
     assert {path.name for path in run.glob("[!.]*")} == files
     metadata = json.loads((run / "metadata.json").read_text())

@@ -41,7 +41,7 @@ def test_trouble_on_one_rank_ends_both(event, cause, saved, tmp_path):
 @pytest.mark.parametrize("algorithm", ["ppo", "ddpg"])
 def test_an_infinite_reward_is_named(algorithm, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("EVENT", "inf:0:13")
-    assert train(algorithm, tmp_path / "run", 640, **SETTINGS) == 1
+    assert train(algorithm, tmp_path / "run", 640, **SETTINGS) == 3
     assert capsys.readouterr().err == "Error: The environment returned a reward of inf at step 3 of an episode.\n"
 
 

@@ -265,9 +265,9 @@ def test_tasks_weigh_alike_in_the_interquartile_mean():
 )
 def test_only_a_seeds_number_is_dropped_from_an_old_logs_folder(tmp_path, names, labels):
     for name in names:
-        (tmp_path / name).mkdir(parents=True)
-        (tmp_path / name / "0.monitor.csv").write_text('# {"t_start": 0}\nr,l,t\n1,1,1\n')
-    assert len(studies.group(find_records(tmp_path))[0][0].variants) == labels
+        (tmp_path / "old" / name).mkdir(parents=True)
+        (tmp_path / "old" / name / "0.monitor.csv").write_text('# {"t_start": 0}\nr,l,t\n1,1,1\n')
+    assert len(studies.group(find_records(tmp_path / "old"))[0][0].variants) == labels
 
 
 def test_the_final_return_describes_the_end_of_a_short_run(tmp_path):

@@ -30,7 +30,7 @@ class Formula:
         self.jobs.append(job)
         settings = job.settings
         if failure := self.fails(job):
-            return TrainingError(failure)
+            return failure if isinstance(failure, TrainingError) else TrainingError(failure)
         if getattr(settings, "max_kl", 0) > 0.3:
             return DivergenceError("The policy gradient is no longer finite.")
         value = -(math.log10(getattr(settings, "max_kl", 1) / 0.01) ** 2)
@@ -77,7 +77,7 @@ def test_a_search_finds_the_peak_prunes_and_reruns_its_best_on_fresh_seeds(formu
 
 
 def test_the_fresh_seeds_choose_among_the_finalists(formula, tmp_path):
-    formula.fails = lambda job: "Training diverged" if job.settings.seed > 999 and job.settings.max_kl == 0.01 else None
+    formula.fails = lambda job: DivergenceError() if job.settings.seed > 999 and job.settings.max_kl == 0.01 else None
     assert tune(tmp_path, "--trials=2", space=SPACE + "[[start]]\nmax_kl = 0.01\n[[start]]\nmax_kl = 0.02\n") == 0
     assert tomllib.loads((tmp_path / "search" / "best.toml").read_text())["max_kl"] == 0.02
 
@@ -220,7 +220,7 @@ def test_a_real_search_survives_a_kill_and_a_divergence(tmp_path, monkeypatch):
     assert main("tune", arguments) == 0
     assert [trial.state for trial in trials(tmp_path)] == ["complete", "diverged"]
     assert trials(tmp_path)[0].results[0].final == pytest.approx(progress(first)["eval/return"].iloc[-1])
-    assert resolve("ppo", {"config": tmp_path / "search" / "best.toml"}, 1).optim_stepsize == 1e-3
+    assert resolve("ppo", {"config": tmp_path / "search" / "best.toml", "trust": True}, 1).optim_stepsize == 1e-3
 
 
 def test_a_space_and_an_earlier_search_run_code_only_if_trusted(formula, tmp_path, capsys):

@@ -16,6 +16,7 @@ from support import SMALL, assert_same_run, progress, succeed
 import baselines_bnn
 from baselines_bnn import bench, evaluate, load, logger, train
 from baselines_bnn.cli.main import main
+from baselines_bnn.envs.names import without_digest
 from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.records import reduce_run
 
@@ -39,7 +40,8 @@ def test_everything_uses_the_changed_task(changed, tmp_path, capsys):
     folder, agent = changed
     episodes, last, record = bench.load_results(folder), progress(folder).iloc[-1], reduce_run(folder)
     assert episodes.r.tolist()[:2] == [8, 12] and episodes.is_success.tolist()[:2] == [0, 1]
-    assert last["info/is_success"] == record.final["info/is_success"] == episodes.is_success.mean()
+    assert last["info/is_success"] == episodes.is_success.mean()
+    assert record.final["info/is_success"] == episodes.is_success[episodes.l.cumsum() > 0.9 * episodes.l.sum()].mean()
     assert last["eval/return"] == record.final["eval_return"] == evaluate(agent, episodes=2).mean == 8
     assert record.env.startswith("tasks:Counter-v0 (length=4, shape=(1,), tasks:Doubled, gymnasium.wrappers:Normalize")
 
@@ -54,7 +56,7 @@ def test_everything_uses_the_changed_task(changed, tmp_path, capsys):
     seen, env = [], gymnasium.wrappers.NormalizeObservation(tasks.Counter())
     watched = gymnasium.wrappers.TransformObservation(env, lambda ob: seen.append(ob) or ob, agent.observation_space)
     evaluate(load(folder), watched, 1)
-    statistics = agent.env_statistics()["observations0"]
+    statistics = agent.statistics["observations0"]
     np.testing.assert_allclose(seen[0], -statistics["mean"] / np.sqrt(statistics["var"]), rtol=1e-5)
 
 
@@ -88,7 +90,7 @@ def test_a_factorys_copies_continue_exactly_and_the_host_is_left_alone(algorithm
 
     before, steps = host(), 576 if algorithm == "ddpg" else 192
     settings = {**SMALL[algorithm], **settings, "num_env": 3, "normalize_returns": True, "checkpoint_interval": 1}
-    settings |= {"env": lambda: tasks.make("Target"), "num_timesteps": steps, "resume": True}
+    settings |= {"env": tasks.target, "num_timesteps": steps, "resume": True}
     whole = train(algorithm, log_dir=tmp_path / "whole", **settings)
     with pytest.raises(KeyboardInterrupt):
         train(algorithm, log_dir=tmp_path / "stopped", callback=stop, **settings)
@@ -114,7 +116,7 @@ def test_a_finished_environment_and_a_builder_without_a_name(tmp_path, capsys):
     env = gymnasium.make_vec("Pendulum-v1", 2, g=3.0, max_episode_steps=9)
     agent = train("trpo", env, critic=Linear, log_dir=tmp_path / "run", num_timesteps=128, **SMALL["trpo"])
     assert progress(tmp_path / "run")["eval/return"].notna().tolist() == [False, True]
-    assert reduce_run(tmp_path / "run").env == "Pendulum-v1 (object: g=3.0, max_episode_steps=9)"
+    assert without_digest(reduce_run(tmp_path / "run").env) == "Pendulum-v1 (object: g=3.0, max_episode_steps=9)"
     assert main("play", [str(tmp_path / "run"), "--trust"]) == 2
     assert "cannot be made again" in capsys.readouterr().err
     with pytest.raises(UsageError, match="trust=True"):
@@ -162,7 +164,7 @@ def test_wandb_gets_the_rows_that_it_lacks_and_learns_of_a_crash(tmp_path, monke
 
     wandb, keywords = mock.MagicMock(), SMALL["ppo"] | {"critic": "plain", "log_dir": tmp_path, "wandb": "project"}
     monkeypatch.setitem(sys.modules, "wandb", wandb)
-    wandb.init.side_effect = [ConnectionError, run := mock.MagicMock(starting_step=0)]
+    wandb.init.side_effect = [ConnectionError, run := mock.MagicMock(step=0)]
     baselines_bnn.train("ppo", "tasks:Target", num_timesteps=128, **keywords)
     with pytest.raises(ZeroDivisionError):
         baselines_bnn.train("ppo", "tasks:Target", num_timesteps=512, resume=True, callback=crash, **keywords)

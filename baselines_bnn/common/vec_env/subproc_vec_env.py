@@ -69,7 +69,7 @@ class SubprocVecEnv(VecEnv):
 
     def call(self, method: str, name: str) -> list[object]:
         """has_wrapper_attr or get_wrapper_attr of every copy, as in Gymnasium's vector environments."""
-        return [answer for some in self._ask(method, [name] * self._pool.num_envs) for answer in some]
+        return [answer for some in self._ask(f"each_{method}", [name] * self._pool.num_envs) for answer in some]
 
     def set_attr(self, name: str, values: Sequence[object]) -> None:
         self._ask("set_each", [(name, values[i : i + self.in_series]) for i in range(0, self.num_envs, self.in_series)])
@@ -158,10 +158,10 @@ class _Worker(gymnasium.Env[Any, Any]):
     def advance(self, actions: Any) -> Any:
         return self._copies.step(actions)
 
-    def has_wrapper_attr(self, name: str) -> Any:
+    def each_has_wrapper_attr(self, name: str) -> Any:
         return [holder is not None for holder in self._holders(name)]
 
-    def get_wrapper_attr(self, name: str) -> list[object]:
+    def each_get_wrapper_attr(self, name: str) -> list[object]:
         return [getattr(holder, name) for holder in self._holders(name)]
 
     def set_each(self, request: tuple[str, Sequence[object]]) -> None:

@@ -64,7 +64,7 @@ def all_figures(studies: Sequence[Study], folder: Path) -> Iterator[Picture]:
             members,
         )
     for study in studies:
-        if study.algorithm == "ddpg" and _has(study, "eval/Q_bias"):
+        if study.algorithm == "ddpg" and _has(study, "eval/Q"):
             yield _q_estimates(
                 picture("q", study.title, "Q in noise-free episodes, beside the discounted return obtained in them."),
                 study,
@@ -91,14 +91,18 @@ def _learning_curves(picture: Picture, studies: Sequence[Study]) -> Picture:
 
 
 def _q_estimates(picture: Picture, study: Study) -> Picture:
-    with panels(picture.path, 2, width=4.5, pdf=True) as (levels, bias):
-        for variant, color in _colored([study])[study]:
+    """Runs of earlier releases have no return to compare with if their episodes were short."""
+    with panels(picture.path, 1 + _has(study, "eval/Q_bias"), width=4.5, pdf=True) as (levels, *biases):
+        lines = _colored([study])[study]
+        for variant, color in lines:
             _band(levels, variant, "eval/Q", color, variant.label)
             _band(levels, variant, "eval/discounted_return", color, None, linestyle="--")
-            _band(bias, variant, "eval/Q_bias", color, variant.label)
-        bias.axhline(0, color="black", linewidth=0.6)
-        _finish(levels, "Q (solid) and the return obtained (dashed)", "discounted return")
-        _finish(bias, "Q − obtained, on the same states", "overestimate", legend=False)
+        _finish(levels, "Q (solid) and the return obtained (dashed)" if biases else "Q", "discounted return")
+        for bias in biases:
+            for variant, color in lines:
+                _band(bias, variant, "eval/Q_bias", color, variant.label)
+            bias.axhline(0, color="black", linewidth=0.6)
+            _finish(bias, "Q − obtained, on the same states", "overestimate", legend=False)
     return picture
 
 

@@ -51,7 +51,8 @@ assert len(set(names)) == len(names) and {"pi/pol/fc2/kernel:0", "pi/vf/final/bi
 
 class Careful(mlp_policy.MlpPolicy):
     def act(self, stochastic, ob):
-        return np.full(1, 0.05), super().act(stochastic, ob)[1]
+        action, value = super().act(stochastic, ob)
+        return 0 * action + np.float64(0.05), value
 
 
 class Linear(Critic):
@@ -91,7 +92,7 @@ assert before == [agent.predict([1.0]) for agent in pair]
 # Old Gym's and old NumPy's habits.
 vector = DummyVecEnv([lambda: gym.wrappers.TimeLimit(Arm(), 1)])
 vector.reset()
-_, reward, _, [info] = vector.step(np.zeros((1, 1)))
+_, reward, _, [info] = vector.step(np.zeros(1))
 assert float(reward) == 1 and list(info) == ["TimeLimit.truncated"]
 pendulum = gym.make("Pendulum-v0")
 pendulum.action_space.np_random.seed(1)
