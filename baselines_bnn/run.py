@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium
 
 from baselines_bnn import logger
+from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.cli import flags
 from baselines_bnn.cli.failures import run_script
 from baselines_bnn.common import models
@@ -131,7 +132,15 @@ def _learn_keywords(args: argparse.Namespace, given: Flags) -> Flags:
     others = {name: value for name, value in given.items() if name not in spellings or value is None}
     chosen = ours.keys() & {*_CRITIC_FLAGS, *_TARGET_FLAGS}
     penalized = "l2" if "critic_l2_reg" in ours else "plain"
-    settings = cls.resolve({"env": args.env, "preset": "paper", "critic": "alpha" if chosen else penalized} | ours)
+    settings = cls.resolve(
+        {
+            "env": args.env,
+            "preset": "paper",
+            "critic": "alpha" if chosen else penalized,
+            "relative_tau": AlphaBNN.relative_tau,
+        }
+        | ours
+    )
     # learn has the notices for the rest, since it knows its own defaults.
     notice(*idle_notices(settings.switched_off(), ours.keys() & {*chosen, "critic_l2_reg", "popart"}))
     resolved = settings.learn_keywords()

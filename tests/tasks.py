@@ -157,3 +157,51 @@ for task in (Target, Eventful, Unrepeatable, Constant):
     gymnasium.register(f"{task.__name__}-v0", task, max_episode_steps=10)
 gymnasium.register("Uneven-v0", Uneven)
 gymnasium.register("Counter-v0", Counter)
+
+
+class InUnits(Target):
+    """Target with an ending, a constant feature and a rare one, and with its units changed."""
+
+    def __init__(self, reward=1.0, observation=1.0, action=1.0, origin=0.0):
+        self.units = reward, observation, action, origin
+        self.observation_space, self.action_space = (
+            spaces.Box(-np.inf, np.inf, (3,), float),
+            spaces.Box(0, 4 * action, (1,)),
+        )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.look(), {}
+
+    def look(self):
+        return np.array([self.x, 0.1, self.x > 0.9]) * self.units[1] + self.units[3]
+
+    def step(self, action):
+        reward, self.x = -((float(action[0]) / self.units[2] - 2 - self.x) ** 2), self.np_random.uniform(-1, 1)
+        return self.look(), reward * self.units[0], self.x < -0.8, False, {}
+
+
+class Drift(gymnasium.Env):
+    """x′ = 0.8 x + noise. The mean reward is 2 + x whatever the action, so V(x) = 2 / (1 − γ) + x / (1 − 0.8 γ)."""
+
+    observation_space, action_space = spaces.Box(-np.inf, np.inf, (1,), float), spaces.Box(-1, 1, (1,))
+
+    def __init__(self, jackpot=0.0):
+        """With a jackpot, the noise in the reward is that much at one step in 25. Without, it is normal."""
+        self.jackpot = jackpot
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.normal()
+        return np.array([self.x]), {}
+
+    def step(self, action):
+        noise = (
+            self.jackpot * ((self.np_random.random() < 0.04) - 0.04) if self.jackpot else self.np_random.normal(0, 3)
+        )
+        reward, self.x = 2 + self.x + noise, 0.8 * self.x + 0.6 * self.np_random.normal()
+        return np.array([self.x]), reward, False, False, {}
+
+
+gymnasium.register("InUnits-v0", InUnits, max_episode_steps=20)
+gymnasium.register("Drift-v0", Drift, max_episode_steps=100)

@@ -10,23 +10,24 @@ from baselines_bnn.envs.types import Space
 from baselines_bnn.errors import UsageError
 from baselines_bnn.nn.numpy_network import NumpyNetwork
 
+_NO_BOUND = 1e18  # tasks write a type's largest number where they mean infinity
+
 
 class Actions:
     """Converts between a network's flat actions and the environment's."""
 
     def __init__(self, space: Space, scaled: bool, clipped: bool = True) -> None:
-        """With `scaled`, the network's −1 and 1 stand for the space's bounds."""
+        """With `scaled`, the network's −1 and 1 stand for the space's bounds, wherever it has both."""
         self.space, self.sampling = as_gymnasium_space(space), sampling_for(space)
         self.clipped = clipped and isinstance(self.space, spaces.Box)
         self._decode = action_decoder(self.space, clipped)
-        self.centre, self.half_range = np.float32(0), np.float32(1)
+        self.centre, self.half_range = np.zeros(1, np.float32), np.ones(1, np.float32)
         if isinstance(self.space, spaces.Box):
             self.low, self.high = self.space.low.ravel(), self.space.high.ravel()
-        if scaled:
-            self.centre, self.half_range = (
-                np.float32(self.high / 2 + self.low / 2),
-                np.float32(self.high / 2 - self.low / 2),
-            )
+        if scaled and isinstance(self.space, spaces.Box):
+            bounded = np.maximum(np.abs(self.low, dtype=float), np.abs(self.high, dtype=float)) < _NO_BOUND
+            low, high = np.where(bounded, self.low / 2, -0.5), np.where(bounded, self.high / 2, 0.5)
+            self.centre, self.half_range = (high + low).astype(np.float32), (high - low).astype(np.float32)
         self.rescaled = bool(np.any(self.centre) or np.any(self.half_range != 1))
 
     def in_task_units(self, flat: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from baselines_bnn.envs.normalizing import Statistics, observation_steps, reward
 from baselines_bnn.envs.spaces import ObservationCodec, build_space, same_but_for
 from baselines_bnn.envs.types import Space
 from baselines_bnn.errors import SavedFileError, UsageError
-from baselines_bnn.nn.normalizer import mean_and_std
+from baselines_bnn.nn.normalizer import mean_and_std, return_moments
 from baselines_bnn.nn.numpy_network import NumpyNetwork, Standardizer, standardize
 from baselines_bnn.storage.archives import State
 from baselines_bnn.storage.files import PathLike
@@ -48,8 +48,11 @@ class Model:
         self.saved, self.trusted, self.code, self.kind = saved, trusted, code, saved["kind"]
         self.task, self.extras = Task.rebuild(saved), saved.get("extras", {})
         architecture, state, is_ddpg = saved["architecture"], saved["state"], self.kind == DDPG_KIND
+        unit_free = architecture.get("unit_free", False)
         self.observations = ObservationCodec(build_space(saved["observation_space"]))
-        self.actions = Actions(build_space(saved["action_space"]), is_ddpg, self.extras.get("clips_actions", True))
+        self.actions = Actions(
+            build_space(saved["action_space"]), is_ddpg or unit_free, self.extras.get("clips_actions", True)
+        )
         self.observation_space, self.action_space = self.observations.space, self.actions.space
         limits = architecture.get("observation_range", (-5.0, 5.0))
         self.standardizer = state["ob_rms"] and Standardizer(*mean_and_std(state["ob_rms"]), *map(float, limits))
@@ -60,9 +63,7 @@ class Model:
         )
         self.actor = DeterministicActor(network) if is_ddpg else StochasticActor(network, self.actions.sampling)
         self.critic = None if code else _saved_critic(saved)
-        self.return_moments = mean_and_std(
-            dict(zip(("sum", "sumsq", "count"), state["critic"]["return_totals"], strict=True))
-        )
+        self.return_moments = np.array(return_moments(np, state["critic"]["return_totals"], unit_free), np.float32)
         self.statistics: Statistics = self.extras.get(
             "env_statistics", {}
         )  # of the wrappers that normalised in training

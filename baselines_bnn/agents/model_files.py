@@ -1,14 +1,16 @@
 """Writing a model's file, and taking one into an agent that already exists."""
 
+import copy
 from pathlib import Path
 
 from baselines_bnn.agents.model import Model
 from baselines_bnn.envs.spaces import build_space
 from baselines_bnn.errors import SavedFileError
+from baselines_bnn.nn.numpy_network import Arrays, layer_numbers
 from baselines_bnn.storage.archives import State, save_tree
 from baselines_bnn.storage.files import PathLike
 
-_OLDER_FILES = {"exact_normalizer": False}  # the architecture that a file has if it does not say
+_OLDER_FILES = {"exact_normalizer": False, "unit_free": False}  # the architecture that a file has if it does not say
 
 
 def save_model(path: PathLike, saved: State, **notes: object) -> None:
@@ -29,14 +31,30 @@ def fitted_to(mine: Model, saved: State, path: Path) -> tuple[State, bool]:
             raise SavedFileError(f"{path} has {key} = {theirs}, and this agent {value}.")
     if _critic_shape(saved) != _critic_shape(own):
         raise SavedFileError(f"{path} has {_critic_shape(saved)}, and this agent {_critic_shape(own)}.")
-    content = saved | {key: own.get(key) for key in ("architecture", "alpha_bnn", "critic")}
+    content: State = saved | {key: own.get(key) for key in ("architecture", "alpha_bnn", "critic")}
+    if (has_centre := "centre_w" in own["state"]["critic"]["weights"]) != (
+        "centre_w" in saved["state"]["critic"]["weights"]
+    ):
+        content = copy.deepcopy(content)
+        for weights in (
+            content["state"]["critic"]["weights"],
+            (content.get("extras", {}).get("targets") or {}).get("critic"),
+        ):
+            _exchange_centre(weights or {}, has_centre)
     if _mask_shape(saved["alpha_bnn"]) == _mask_shape(own["alpha_bnn"]):
         return content, True
-    extras = {key: value for key, value in saved.get("extras", {}).items() if key != "masks"}
+    extras = {key: value for key, value in content.get("extras", {}).items() if key != "masks"}
     return content | {
         "rank_state": saved["rank_state"] | {"masks": own["rank_state"]["masks"]},
         "extras": extras,
     }, False
+
+
+def _exchange_centre(weights: Arrays, wanted: bool) -> None:
+    """A critic with a fixed τ has one output. One whose τ follows its error also has a centre."""
+    for name in "wb" if weights else "":
+        output = f"{name}{layer_numbers(weights)[-1]}"
+        weights |= {f"centre_{name}": weights[output]} if wanted else {output: weights.pop(f"centre_{name}")}
 
 
 def _critic_shape(saved: State) -> str:

@@ -17,7 +17,10 @@ from baselines_bnn.bnn.protocol import CriticSpec
 from baselines_bnn.console.messages import notice
 from baselines_bnn.errors import UsageError
 from baselines_bnn.fields import Flags, check
+from baselines_bnn.nn.compiled import xla
 from baselines_bnn.nn.layers import ACTIVATIONS, INITIALIZERS, Network, Trunk, ddpg_names
+
+_ERROR_RATE = 0.01  # the newest minibatch's weight in the running error
 
 
 class Critic:
@@ -29,17 +32,23 @@ class Critic:
     alpha_bnn: AlphaBNN | None = None
     prior: Prior | None = None
     mc_samples = 1
+    running_error: tf.Variable | None = None  # each rank's own
 
     def __init__(self, network: Any, penalized: Sequence[tf.Variable]) -> None:
         self.network = network
         self.penalized = list(penalized)
         self.trainable_variables = list(network.trainable.values())
-        self._compiled_passes = tf.function(self.forward, jit_compile=True, autograph=False)
+        self._compiled_passes, self._compiled_loss = xla(self.forward), xla(self.training_loss)
 
     @property
     def option(self) -> Option:
         """What it was built from; None for a critic with one pass."""
         return self.alpha_bnn
+
+    @property
+    def running_variables(self) -> list[tf.Variable]:
+        """What a gradient step changes besides the weights."""
+        return [] if self.running_error is None else [self.running_error]
 
     @property
     def risk(self) -> float:
@@ -66,7 +75,9 @@ class Critic:
         self, obs: tf.Tensor, targets: tf.Tensor, masks: Masks, action: tf.Tensor | None = None, l2: float = 0.0
     ) -> tf.Tensor:
         """The loss of one minibatch: the data term plus the penalty. targets: [B]."""
-        return self.loss_of(self.passes(obs, masks, action), _float32(targets), l2)
+        return self._with_penalty(
+            self._compiled_loss(_float32(obs), _float32(targets), Masks(masks.keep), _float32(action)), l2
+        )
 
     # The methods below are traced into a caller's XLA computation.
 
@@ -77,6 +88,17 @@ class Critic:
     def _trained_part(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
         return tf.transpose(self.network(obs, action))
 
+    def unmasked(self, obs: tf.Tensor, action: tf.Tensor | None) -> tf.Tensor:
+        """[B], the value without dropout."""
+        return self.network(obs, action)[:, 0]
+
+    def cautious(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        """[K, B] passes whose mean may lean low. Only a critic whose τ follows its error has such a lean."""
+        return self.forward(obs, masks, action)
+
+    def training_loss(self, obs: tf.Tensor, targets: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        return self.data_term(self.forward(obs, masks, action), targets)
+
     def passes_in_either_form(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
         return masks.choose_form(lambda chosen: self.forward(obs, chosen, action))
 
@@ -84,7 +106,9 @@ class Critic:
         return tf.reduce_mean(squared_errors(passes, targets))
 
     def loss_of(self, passes: tf.Tensor, targets: tf.Tensor, l2: float | tf.Tensor) -> tf.Tensor:
-        loss = self.data_term(passes, targets)
+        return self._with_penalty(self.data_term(passes, targets), l2)
+
+    def _with_penalty(self, loss: tf.Tensor, l2: float | tf.Tensor) -> tf.Tensor:
         if tf.is_tensor(l2) or l2:
             loss += l2 * sum(tf.nn.l2_loss(variable) for variable in self.penalized)
         return loss
@@ -94,16 +118,18 @@ class Critic:
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
         def compute(chosen: Masks) -> tuple[tf.Tensor, list[tf.Tensor]]:
             with tf.GradientTape() as tape:
-                loss = self.loss_of(self.forward(obs, chosen, action), targets, l2)
+                loss = self._with_penalty(self.training_loss(obs, targets, chosen, action), l2)
             return loss, tape.gradient(loss, self.trainable_variables, unconnected_gradients="zero")
 
         return masks.choose_form(compute)
 
     def rescale(self, old_mean: tf.Tensor, old_std: tf.Tensor, mean: tf.Tensor, std: tf.Tensor) -> None:
         """Keep output · std + mean as it was. Pop-Art: van Hasselt et al. (2016)."""
-        output = self.network.output.variables
-        output["w"].assign(output["w"] * old_std / std)
-        output["b"].assign((output["b"] * old_std + old_mean - mean) / std)
+        for output in (layer.variables for layer in (self.network.output, self.network.centre) if layer):
+            output["w"].assign(output["w"] * old_std / std)
+            output["b"].assign((output["b"] * old_std + old_mean - mean) / std)
+        if self.running_error is not None:
+            self.running_error.assign(self.running_error * tf.square(old_std / std))
 
     def require_rescale(self) -> None:
         """Refuse now if `rescale` would fail later."""
@@ -144,7 +170,52 @@ class _AlphaCritic(Critic):
 
     def data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         energy = alpha_energy if self.alpha_bnn.energy == "example" else minibatch_energy
-        return tf.reduce_sum(energy(passes, targets, self.alpha_bnn.alpha, self.alpha_bnn.tau))
+        return tf.reduce_sum(
+            energy(passes, targets, self.alpha_bnn.alpha, self.alpha_bnn.tau or self.alpha_bnn.relative_tau)
+        )
+
+
+class _UnitFreeCritic(_AlphaCritic):
+    """The α-critic whose τ follows its running error, and whose passes are centred on the value.
+
+    Where τ is large beside the error, each target moves only the nearest pass. Rare outcomes then get passes of their
+    own, and the passes' mean leans towards them. So a second output, the centre, is fitted by squared error, and
+    `forward` moves the passes to it.
+    """
+
+    running_error: tf.Variable
+
+    def __init__(self, network: Network, penalized: Sequence[tf.Variable], alpha_bnn: AlphaBNN) -> None:
+        network.add_centre()
+        super().__init__(network, penalized, alpha_bnn)
+        self.running_error = tf.Variable(0.0, trainable=False)
+
+    def forward(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        passes = super().forward(obs, masks, action)
+        return passes - tf.reduce_mean(passes, axis=0) + self.unmasked(obs, action)
+
+    def unmasked(self, obs: tf.Tensor, action: tf.Tensor | None) -> tf.Tensor:
+        return self.network.centre.linear(self.network.features(obs, action))[:, 0]
+
+    def cautious(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        """The passes keep their lean where it is downwards."""
+        passes = super().forward(obs, masks, action)
+        return passes - tf.nn.relu(tf.reduce_mean(passes, axis=0) - self.unmasked(obs, action))
+
+    def training_loss(self, obs: tf.Tensor, targets: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
+        """`targets` is [B], or [2, B] if the centre and the passes each have their own."""
+        of_centre, of_passes = tf.unstack(targets) if targets.shape.rank == 2 else (targets, targets)
+        passes = super().forward(obs, masks, action)
+        error = tf.reduce_mean(squared_errors(self.unmasked(obs, action)[None], of_centre))
+        earlier, latest = tf.identity(self.running_error), tf.stop_gradient(error)
+        self.running_error.assign(tf.where(earlier > 0, earlier + _ERROR_RATE * (latest - earlier), latest))
+        return error + self.data_term(passes, of_passes)
+
+    def data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        """The mean energy times 2/τ, which for a single pass is its squared error."""
+        unit = tf.sqrt(tf.stop_gradient(self.running_error) + 1e-30)
+        energy = super().data_term((passes - targets) / unit, tf.zeros_like(targets))
+        return energy * 2 * unit**2 / self.alpha_bnn.relative_tau / tf.cast(tf.size(targets), tf.float32)
 
 
 class _BuiltCritic(Critic):
@@ -257,7 +328,9 @@ def _built(
 def _critic(
     network: Network, penalized: list[tf.Variable], alpha_bnn: AlphaBNN | None, rng: np.random.Generator | None
 ) -> Critic:
-    return _with_prior(_AlphaCritic(network, penalized, alpha_bnn), rng) if alpha_bnn else Critic(network, penalized)
+    if alpha_bnn is None:
+        return Critic(network, penalized)
+    return _with_prior((_AlphaCritic if alpha_bnn.tau else _UnitFreeCritic)(network, penalized, alpha_bnn), rng)
 
 
 def _with_prior(critic: Critic, rng: np.random.Generator | None) -> Critic:

@@ -77,6 +77,14 @@ class SavedCritic:
         if self._prior:
             inputs = obs if action is None else ops.concat([obs, action], axis=1)
             passes += ops.transpose(ops.cos(inputs @ self._prior["w"] + self._prior["b"]) @ self._prior["mix"].T)
+        if "centre_w" in layers.weights:
+            features = obs
+            for index in layers.hidden if self._readout is None else ():
+                features = layers.activate(ops, index, layers.linear(ops, index, features, action))
+            centre = (features if self._readout is None else x) @ layers.weights["centre_w"] + layers.weights[
+                "centre_b"
+            ]
+            passes += ops.transpose(centre) - ops.mean(passes, axis=0, keepdims=True)
         return passes
 
 

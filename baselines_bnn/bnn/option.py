@@ -12,6 +12,7 @@ from baselines_bnn.storage.user_code import Builder, has_import_name, import_cal
 # These look at a run's settings, which have the fields below under the names of their flags.
 DROPOUT = Switch("--critic alpha", lambda s: s.critic == "alpha")
 PASSES = Switch("a critic with several passes, such as --critic alpha", lambda s: kind_of_critic(s.critic).has_passes)
+_FOLLOWING = Switch("--critic alpha, and a τ that is not fixed", lambda s: s.critic == "alpha" and not s.dropout_tau_V)
 _FIXED_PASSES = Switch(
     "--mask_refresh never, or an ensemble",
     lambda s: s.mask_refresh == "never" if s.critic == "alpha" else PASSES.is_on(s),
@@ -23,7 +24,9 @@ class AlphaBNN(Checked):
     """Settings of the dropout critic of Henderson et al. (2017). Each field is a flag of the run scripts."""
 
     alpha: float = setting(0.5, "α of the divergence; 0 is dropout variational inference", NOT_NEGATIVE, DROPOUT)
-    tau: float = setting(0.85, "the precision τ, which weighs squared errors", POSITIVE, DROPOUT, flag="dropout_tau_V")
+    tau: float | None = setting(
+        None, "a fixed precision τ, which weighs squared errors", POSITIVE, DROPOUT, flag="dropout_tau_V"
+    )
     keep_prob: float = setting(0.95, "probability of keeping a hidden unit", FRACTION, DROPOUT, flag="keep_prob_V")
     mc_samples: int = setting(50, "K, the number of dropout passes or of an ensemble's networks", COUNT, PASSES)
     energy: str = setting(
@@ -49,6 +52,8 @@ class AlphaBNN(Checked):
     prior_scale: float = setting(
         0.0, "size of a fixed random function that is added to each pass", NOT_NEGATIVE, _FIXED_PASSES
     )
+
+    relative_tau: float = setting(8.0, "τ is this number over the critic's running squared error", POSITIVE, _FOLLOWING)
 
 
 @dataclass(frozen=True)

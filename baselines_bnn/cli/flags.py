@@ -64,14 +64,18 @@ def add_flags(parser: argparse.ArgumentParser, title: str, cls: type, names: Seq
 
 
 def add_declared(
-    parser: argparse.ArgumentParser, title: str, fields: Sequence[Declaration], in_help: Collection[str] | None = None
+    parser: argparse.ArgumentParser,
+    title: str,
+    fields: Sequence[Declaration],
+    in_help: Collection[str] | None = None,
+    defaults: Flags | None = None,
 ) -> None:
     """Only the flags that are given end up in the namespace. Lists add up when their flag is repeated."""
     group = parser.add_argument_group(title)
     for field in fields:
         name = field.name
         kind, allowed = kind_of(field), field.metadata["allowed"]
-        default = field.metadata.get("shown", field.default)
+        default = defaults.get(name, field.default) if defaults else field.metadata.get("shown", field.default)
         shown = "" if default in (None, "") else f" (default: {default})"
         text = field.metadata["help"] + shown if in_help is None or name in in_help else argparse.SUPPRESS
         keywords: Flags = {"default": argparse.SUPPRESS, "help": text}

@@ -33,9 +33,10 @@ def main(algorithm: str, arguments: Sequence[str], prog: str | None) -> int:
     parser = flags.Parser(prog, f"Train {algorithm.upper()}. --help-all also lists the flags that no preset uses.")
     parser.usage = "[mpirun -np N] %(prog)s --env TASK [flags]"
     parser.add_argument("--help-all", action="help", help="show every flag and exit")
-    in_recipes = {name for recipe in cls.tuned.values() for name in recipe}
+    in_recipes = {name for recipe in (cls.tuned, *cls.tuned_critics.values()) for name in recipe}
     shown = None if {"--help-all", "--help_all"} & set(arguments) else {*_COMMON, *_OF_THE_PAPER, *_OTHERS, *in_recipes}
     everything = declared(cls) | declared(RunOptions)
+    usual = vars(cls.resolve({}))
     groups = {"most runs need only these": [name for name in _COMMON if name in everything]}
     for name, one in everything.items():
         if name not in _COMMON:
@@ -43,7 +44,7 @@ def main(algorithm: str, arguments: Sequence[str], prog: str | None) -> int:
                 name
             )
     for title, names in groups.items():
-        flags.add_declared(parser, title, [everything[name] for name in names], shown)
+        flags.add_declared(parser, title, [everything[name] for name in names], shown, usual)
     given = vars(parser.parse(arguments))
     if not (given.get("env") or given.get("config") or given.get("resume")):
         raise UsageError("Name a task with --env, such as --env Walker2d.")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from baselines_bnn.nn.normalizer import ExactMeanStd, Normalizer, mean_and_std
+from baselines_bnn.nn.normalizer import ExactMeanStd, Normalizer, UnitFreeMeanStd, mean_and_std
 from baselines_bnn.storage.archives import State
 from baselines_bnn.system import mpi
 from baselines_bnn.system.mpi import Comm
@@ -17,8 +17,8 @@ class RunningMeanStd:
         self.shape, self.comm = tuple(shape), comm
         self.set_state({"sum": np.zeros(shape), "sumsq": np.full(shape, epsilon), "count": epsilon})
 
-    def update(self, x: np.ndarray) -> None:
-        """Add a batch. Every rank must call this."""
+    def update(self, x: np.ndarray, weight: float = 1.0) -> None:
+        """Add a batch. Every rank must call this. As in baselines, all batches weigh alike."""
         x = np.asarray(x, np.float64).reshape(-1, self._sum.size)
         local = np.concatenate([x.sum(axis=0), np.square(x).sum(axis=0), [len(x)]])
         totals = mpi.total(mpi.or_world(self.comm), local)
@@ -34,5 +34,9 @@ class RunningMeanStd:
         self.mean, self.std = mean_and_std(state)
 
 
-def choose_normalizer(normalize_observations: bool, exact: bool) -> Callable[..., Normalizer] | None:
-    return (ExactMeanStd if exact else RunningMeanStd) if normalize_observations else None
+def choose_normalizer(normalize_observations: bool, exact: bool, unit_free: bool) -> Callable[..., Normalizer] | None:
+    return (
+        (UnitFreeMeanStd if unit_free else ExactMeanStd if exact else RunningMeanStd)
+        if normalize_observations
+        else None
+    )

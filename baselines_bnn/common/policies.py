@@ -47,9 +47,16 @@ class PolicyWithValue(Learner):
         gaussian_fixed_var: bool = True,
         initial_logstd: float = 0.0,
         exact_normalizer: bool = False,
+        unit_free: bool = False,
     ) -> None:
-        super().__init__(ob_space, ac_space, choose_normalizer(normalize_observations, exact_normalizer), (-5.0, 5.0))
-        self.pdtype, self.actions = make_pdtype(ac_space), Actions(ac_space, scaled=False)
+        super().__init__(
+            ob_space, ac_space, choose_normalizer(normalize_observations, exact_normalizer, unit_free), (-5.0, 5.0)
+        )
+        self.pdtype, self.actions, self.unit_free = (
+            make_pdtype(ac_space),
+            Actions(ac_space, scaled=unit_free),
+            unit_free,
+        )
         if value_network == "shared":
             raise NotPortedError("Actor and critic cannot share layers, or dropout would reach the actor: use 'copy'.")
         self.choice = models.choose_network(network)
@@ -58,7 +65,7 @@ class PolicyWithValue(Learner):
 
         option = one_option(alpha_bnn, critic)
         self.critic = build_value_function(size, option, initializer=initializer, **self._value_choice.layers(shape))
-        self.value_function = ValueFunction(self.critic)
+        self.value_function = ValueFunction(self.critic, unit_free)
         fixed = gaussian_fixed_var and isinstance(self.action_space, spaces.Box)
         check("initial_logstd", initial_logstd, FINITE)
         logstd = np.full(self.pdtype.action_size, initial_logstd, np.float32) if fixed else None

@@ -41,17 +41,21 @@ class ActorCritic(Learner):
         observation_range: tuple[float, float],
         reward_scale: float,
         exact_normalizer: bool,
+        unit_free: bool,
     ) -> None:
         for model in (actor, critic):
             refuse_replaced(model, ["__call__"], "give Actor or Critic a Keras builder as network=")
         require_bounded_actions(ac_space)
         super().__init__(
-            ob_space, ac_space, choose_normalizer(normalize_observations, exact_normalizer), observation_range
+            ob_space,
+            ac_space,
+            choose_normalizer(normalize_observations, exact_normalizer, unit_free),
+            observation_range,
         )
         self.actor, self.critic, self.reward_scale = actor, critic, reward_scale
-        self.actions = Actions(ac_space, scaled=True)
+        self.actions, self.unit_free = Actions(ac_space, scaled=True), unit_free
         self.actor_network = actor.build(self.input_shape)
-        self.value_function = ValueFunction(critic.build(self.input_shape, actor.nb_actions))
+        self.value_function = ValueFunction(critic.build(self.input_shape, actor.nb_actions), unit_free)
         self.pairs: dict[str, tuple[Network, Network]] = {}  # each network and its target, once there are targets
         registry.add(self, "ddpg" if actor.name == "actor" else actor.name)
 

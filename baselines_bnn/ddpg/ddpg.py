@@ -1,5 +1,6 @@
 """DDPG's loop, in the order of baselines' file of this name. The losses are in ddpg_learner.py."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.defaults import Settings
 from baselines_bnn.ddpg.memory import Memory
 from baselines_bnn.ddpg.models import Actor, Critic
+from baselines_bnn.ddpg.n_step import NStep
 from baselines_bnn.ddpg.statistics import epoch_row
 from baselines_bnn.envs.runner import Runner
 from baselines_bnn.envs.spaces import ObservationCodec, require_bounded_actions
@@ -40,6 +42,13 @@ class Cycles(NamedTuple):
     render: bool
     random_steps: int = 0
     schedule_end: float = 1.0
+    n_step: int = 1
+    train_ratio: float | None = None
+
+    def gradient_steps(self, start: int, end: int) -> int:
+        """For the cycle between these counts of environment steps."""
+        ratio = self.train_ratio
+        return self.nb_train_steps if ratio is None else math.floor(ratio * end) - math.floor(ratio * start)
 
 
 def learn(
@@ -82,6 +91,9 @@ def learn(
     actor_delay: int = 1,
     schedule_end: float = 1.0,
     exact_normalizer: bool = False,
+    unit_free: bool = False,
+    n_step: int = 1,
+    train_ratio: float | None = None,
     bootstrap_time_limits: bool = True,
     param_noise_counter: str = "train_steps",
     memory_limit: int = 1_000_000,
@@ -105,6 +117,7 @@ def learn(
     cycles = Cycles(
         int(nb_epoch_cycles), int(nb_rollout_steps), int(nb_train_steps),
         int(param_noise_adaption_interval), param_noise_counter, render, int(random_steps), schedule_end,
+        int(n_step), train_ratio,
     )  # fmt: skip
     check("nb_epochs", nb_epochs, COUNT)
     limits = Limits(iters=nb_epochs or 500) if total_timesteps is None else Limits(total_timesteps)
@@ -128,7 +141,7 @@ def learn(
         normalize_returns, popart, normalize_observations, batch_size,
         critic_l2_reg=critic_l2_reg, actor_lr=actor_lr, critic_lr=critic_lr, clip_norm=clip_norm,
         reward_scale=reward_scale, target_q=target_q, target_pessimism=target_pessimism,
-        target_noise=target_noise, actor_delay=actor_delay, exact_normalizer=exact_normalizer,
+        target_noise=target_noise, actor_delay=actor_delay, exact_normalizer=exact_normalizer, unit_free=unit_free,
         observation_space=ob_space, action_space=ac_space, comm=comm,
     )  # fmt: skip
 
@@ -154,7 +167,8 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Callba
     agent.reset()
     learner = StateAccessors(agent.get_learner_state, agent.set_learner_state)
     exploration = StateAccessors(agent.get_exploration_state, agent.set_exploration_state)
-    training.begin({"learner": learner}, {"replay": agent.memory, "exploration": exploration})
+    n_step = NStep(cycles.n_step)
+    training.begin({"learner": learner}, {"replay": agent.memory, "exploration": exploration, "n_step": n_step})
     steps_per_cycle = cycles.nb_rollout_steps * training.runner.copies * training.comm.size
 
     while True:
@@ -164,16 +178,20 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Callba
         epoch, epoch_previews, epoch_actions = training.iters_so_far, [], []
         agent.lr_factor = training.linear_schedule(cycles.schedule_end)
         for cycle in range(cycles.nb_epoch_cycles):
-            at_random = training.timesteps_so_far + cycle * steps_per_cycle < cycles.random_steps
+            steps_so_far = training.timesteps_so_far + cycle * steps_per_cycle
+            at_random = steps_so_far < cycles.random_steps
             with agent.holding_still():
-                fresh = _rollout(agent, training.runner, cycles, at_random)
+                fresh, copies, ended = _rollout(agent, training.runner, cycles, at_random)
                 epoch_actions.append(fresh["actions"])
                 if cycle % _PREVIEW_STRIDE == 0:
                     epoch_previews.append(agent.preview(fresh))
-                agent.store_transition(*fresh.values())
+                agent.store_transition(
+                    *n_step.join(fresh, copies, ended, agent.gamma, not agent.memory.nb_entries).values()
+                )
 
             t = (epoch * cycles.nb_epoch_cycles + cycle + 1) * cycles.nb_rollout_steps
-            losses, distances = _train(agent, cycles._replace(nb_train_steps=0) if at_random else cycles, t)
+            steps = 0 if at_random else cycles.gradient_steps(steps_so_far, steps_so_far + steps_per_cycle)
+            losses, distances = _train(agent, cycles._replace(nb_train_steps=steps), t)
             agent.redraw_masks(training.streams.masks)
 
         previews, actions = np.concatenate(epoch_previews, axis=1), np.concatenate(epoch_actions)
@@ -181,8 +199,8 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Callba
         training.end_iteration(combined_stats, footer="")  # evaluates, if that is due
 
 
-def _rollout(agent: DDPG, runner: Runner, cycles: Cycles, at_random: bool) -> Arrays:
-    """One cycle's transitions, under the replay buffer's names."""
+def _rollout(agent: DDPG, runner: Runner, cycles: Cycles, at_random: bool) -> tuple[Arrays, np.ndarray, np.ndarray]:
+    """One cycle's transitions, under the replay buffer's names, and for each its copy and whether its episode ended."""
 
     def act(obs: np.ndarray) -> np.ndarray:
         if cycles.render:
@@ -200,7 +218,8 @@ def _rollout(agent: DDPG, runner: Runner, cycles: Cycles, at_random: bool) -> Ar
         "obs1": steps.following,
         "terminals1": steps.terminal,
     }
-    return {name: column[steps.taken].reshape(steps.taken.sum(), -1) for name, column in columns.items()}
+    fresh = {name: column[steps.taken].reshape(steps.taken.sum(), -1) for name, column in columns.items()}
+    return fresh, steps.taken.nonzero()[1], steps.ended[steps.taken]
 
 
 def _train(agent: DDPG, cycles: Cycles, env_steps: int) -> tuple[np.ndarray, list[float]]:

@@ -37,11 +37,11 @@ _NOISE_CUT = 2.5  # deviations; Fujimoto et al. (2018) cut a noise of 0.2 at 0.5
 
 
 def normalize(x: tf.Tensor, stats: ReturnScale | None) -> tf.Tensor:
-    return x if stats is None else (x - stats.mean) / stats.std
+    return x if stats is None else stats.normalize(x)
 
 
 def denormalize(x: tf.Tensor, stats: ReturnScale | None) -> tf.Tensor:
-    return x if stats is None else x * stats.std + stats.mean
+    return x if stats is None else stats.denormalize(x)
 
 
 def reduce_std(x: np.ndarray, axis: int | None = None, keepdims: bool = False) -> np.ndarray:
@@ -95,6 +95,7 @@ class DDPG(ActorCritic):
         target_noise: float = 0.0,
         actor_delay: int = 1,
         exact_normalizer: bool = False,
+        unit_free: bool = False,
         observation_space: Space | None = None,
         action_space: Space | None = None,
         comm: Comm | None = None,
@@ -103,7 +104,15 @@ class DDPG(ActorCritic):
         ob_space = spaces.Box(-np.inf, np.inf, observation_shape) if observation_space is None else observation_space
         ac_space = spaces.Box(-1.0, 1.0, action_shape) if action_space is None else action_space
         super().__init__(
-            actor, critic, ob_space, ac_space, normalize_observations, observation_range, reward_scale, exact_normalizer
+            actor,
+            critic,
+            ob_space,
+            ac_space,
+            normalize_observations,
+            observation_range,
+            reward_scale,
+            exact_normalizer,
+            unit_free,
         )
         if target_q != "unmasked" and not self.value_function.critic.option:
             raise UsageError(f"target_q={target_q!r} needs a critic with several passes, such as the α-BNN.")
@@ -150,8 +159,9 @@ class DDPG(ActorCritic):
         def loss_and_slope(masks: Masks) -> tuple[tf.Tensor, tf.Tensor]:
             with tf.GradientTape() as tape:
                 tape.watch(action)
-                Q = acting_value(critic.forward(batch.obs0, masks, action), critic.risk, picks)
-                loss = -tf.reduce_mean(denormalize(self._in_return_range(Q), self.ret_rms))
+                passes = (critic.cautious if self.target_q == "cautious" else critic.forward)(batch.obs0, masks, action)
+                Q = self._in_return_range(acting_value(passes, critic.risk, picks))
+                loss = -tf.reduce_mean(denormalize(Q, None if self.unit_free else self.ret_rms))
             return loss, tape.gradient(loss, action)
 
         loss, slope = inputs.actor_masks.at(step).choose_form(loss_and_slope)
@@ -161,17 +171,24 @@ class DDPG(ActorCritic):
         self.critic_optimizer = MpiAdam(self.critic.trainable_vars, comm=self._comm)
 
     def _target_Q(self, batch: Transitions, masks: Masks) -> tf.Tensor:
-        """[B], r + γ · Q′(s′, μ′(s′)), in units of return."""
+        """[B], r + γ · Q′(s′, μ′(s′)), in units of return. A cautious target has a second row, for the passes."""
         action = self.target_actor(batch.obs1)
         if batch.noise1 is not None:
             action = tf.clip_by_value(action + batch.noise1, *self.action_range)
         if self.target_q == "unmasked":
-            Q_obs1 = self.target_critic.network(batch.obs1, action)[:, 0]
+            Q_obs1 = self.target_critic.unmasked(batch.obs1, action)
+        elif self.target_q == "cautious" and self.target_critic.running_variables:
+            passes = masks.choose_form(lambda chosen: self.target_critic.cautious(batch.obs1, chosen, action))
+            Q_obs1 = tf.stack([self.target_critic.unmasked(batch.obs1, action), tf.reduce_mean(passes, axis=0)])
         else:
             passes = self.target_critic.passes_in_either_form(batch.obs1, masks, action)
             risk = -self.target_pessimism if self.target_q == "lower" else 0.0
             Q_obs1 = tf.reduce_min(passes, axis=0) if self.target_q == "min" else acting_value(passes, risk)
         return batch.rewards + self.gamma * (1 - batch.terminals1) * denormalize(Q_obs1, self.ret_rms)
+
+    def _true_target_Q(self, batch: Transitions, masks: Masks) -> tf.Tensor:
+        targets = self._target_Q(batch, masks)
+        return targets[0] if targets.shape.rank == 2 else targets
 
     def _in_return_range(self, outputs: tf.Tensor) -> tf.Tensor:
         return (
@@ -180,14 +197,19 @@ class DDPG(ActorCritic):
 
     def setup_popart(self) -> None:
         """Choose the critics whose predictions are kept when the scale of returns moves."""
-        self._preserved = [self.value_function.critic, self.target_critic] if self.enable_popart else []
-        if not self.normalize_returns:  # a loaded critic may have been fitted to standardised targets
-            self.ret_rms.fold_into([self.value_function.critic, self.target_critic])
-        elif self.enable_popart:
+        critics = [self.value_function.critic, self.target_critic]
+        self._preserved = critics if self.enable_popart else []
+        self.ret_rms.begin()
+        self._add_rewards = Compiled(partial(self.ret_rms.update, preserve=critics))
+        if not (
+            self.normalize_returns or self.unit_free
+        ):  # a loaded critic may have been fitted to standardised targets
+            self.ret_rms.fold_into(critics)
+        elif self.enable_popart or self.unit_free:
             self.target_critic.require_rescale()
 
     def _target_totals(self, inputs: Inputs, step: tf.Tensor) -> list[tf.Tensor]:
-        targets = self._target_Q(inputs.batches.at(step), inputs.target_masks.at(step))
+        targets = self._true_target_Q(inputs.batches.at(step), inputs.target_masks.at(step))
         return [tf.stack([tf.reduce_sum(targets), tf.reduce_sum(tf.square(targets)), float(targets.shape[0])])]
 
     def setup_stats(self) -> None:
@@ -217,14 +239,27 @@ class DDPG(ActorCritic):
         """Add a batch of transitions to the replay buffer and the normaliser. Every rank must call this."""
         obs0 = self._flat(obs0)
         columns = obs0, action, np.multiply(reward, self.reward_scale), self._flat(obs1), terminal1
+        if self.unit_free:
+            self._follow_the_units(obs0, np.ravel(columns[2]))
         if is_replaced(self.memory, "append"):
             for ob0, ac, r, ob1, terminal in zip(*(np.reshape(one, (len(obs0), -1)) for one in columns), strict=True):
                 self.memory.append(ob0, ac, r.item(), ob1, terminal.item())
-        else:
+        elif len(obs0):
             self.memory.extend(len(obs0), *columns)
         self.remember(obs0)
         if self.ob_rms:
-            self.ob_rms.update(obs0)  # sums over ranks
+            self.ob_rms.update(obs0, self.lr_factor)  # sums over ranks
+
+    def _follow_the_units(self, obs: np.ndarray, rewards: np.ndarray) -> None:
+        """Unless returns are standardised, the critic's unit is the root mean square of the rewards."""
+        if not self.pairs:
+            self.initialize()
+        if not self.memory.nb_entries:
+            self.memory.origin = obs[0].copy()
+        if not self.normalize_returns:
+            self._add_rewards(
+                mpi.total(mpi.or_world(self._comm), np.array([0, rewards @ rewards, len(rewards)], float))
+            )
 
     def train(self, steps: int | None = None) -> tuple[Any, Any]:
         """One gradient step, which gives the critic's and the actor's loss.
@@ -304,6 +339,7 @@ class DDPG(ActorCritic):
             *self.critic_optimizer.variables,
             *self._following,
             self.ret_rms.totals,
+            *self.value_function.critic.running_variables,
         ]
         self._loop = StepLoop(self._train_step, changed, comm)
 
@@ -394,7 +430,7 @@ class DDPG(ActorCritic):
             self.memory.rng = streams.batches
         draw = value.critic.draw_masks
         drawn = draw(streams.masks), Masks() if self.target_q == "unmasked" else draw(streams.masks)
-        if value.critic.prior:  # each pass has a function of its own to fit, under one mask throughout
+        if value.has_fixed_masks and not self.critic.separate_masks:
             drawn = value.masks, Masks() if self.target_q == "unmasked" else value.masks
         if "masks" not in self.extras:  # unless they were loaded
             self.actor_masks, self.target_masks = drawn
@@ -413,7 +449,7 @@ class DDPG(ActorCritic):
         )
         passes = denormalize(self.value_function.critic.passes_in_either_form(obs, masks, actions), self.ret_rms)
         taken, preferred = tf.split(passes, 2, 1)
-        return tf.concat([taken, [self._target_Q(batch, target_masks), tf.reduce_mean(preferred, axis=0)]], axis=0)
+        return tf.concat([taken, [self._true_target_Q(batch, target_masks), tf.reduce_mean(preferred, axis=0)]], axis=0)
 
     def _draw_inputs(self, steps: int, move_targets: bool) -> Inputs:
         rng, value = self.streams.masks, self.value_function

@@ -22,13 +22,9 @@ __all__ = ["mujoco", "paper"]
 _EPOCH_STEPS = 2000  # over all ranks, under the tuned preset
 _PARAM_NOISE = Switch("--noise_type adaptive-param_S", lambda s: "adaptive-param" in (s.noise_type or ""))
 _BY_SHARE = Switch("the default --eval_interval", lambda s: s.eval_interval is None)
+_BY_CYCLE = Switch("leaving --train_ratio out", lambda s: not s.train_ratio)
 _LOWER = Switch("--target_q lower", lambda s: s.target_q == "lower" and PASSES.is_on(s))
 _STANDARDIZED = Switch("--normalize_returns", lambda s: s.normalize_returns)
-_TUNED: Flags = {
-    "num_hidden": 256, "layer_norm": True, "action_layer": 0, "exact_normalizer": True, "batch_size": 128,
-    "actor_lr": 1e-3, "schedule_end": 0.1, "noise_type": "normal_0.1", "random_steps": 5000, "target_noise": 0.2,
-    "actor_delay": 2,
-}  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,22 +34,26 @@ class Settings(RunSettings):
     log_key: ClassVar[str] = "total/epochs"
     iteration_name: ClassVar[str] = "epoch"
     paper_options: ClassVar[dict[str, Flags]] = {"": {"keep_prob": 0.99}}
-    tuned: ClassVar[dict[str, Flags]] = {
-        # The prior is too small to matter in itself. With one, the actor and the target use the critic's own masks.
-        "alpha": _TUNED | {
-            "dropout_layers": "last", "mc_samples": 8, "keep_prob_V": 0.8, "mask_refresh": "never", "prior_scale": 0.01,
-            "target_q": "mean",
-        },
-        "ensemble": _TUNED | {"mc_samples": 2, "target_q": "min"},
-        "plain": _TUNED,
+    tuned: ClassVar[Flags] = {
+        "unit_free": True, "num_hidden": 128, "layer_norm": True, "action_layer": 0, "batch_size": 128,
+        "actor_lr": 1e-3, "schedule_end": 0.1, "noise_type": "normal_0.1", "random_steps": 5000, "target_noise": 0.2,
+        "actor_delay": 2, "n_step": 3, "train_ratio": 0.5,
     }  # fmt: skip
+    tuned_critics: ClassVar[dict[str, Flags]] = {
+        "alpha": RunSettings.tuned_critics["alpha"] | {"target_q": "cautious"},
+        "ensemble": RunSettings.tuned_critics["ensemble"] | {"target_q": "min"},
+    }
 
     num_timesteps: int = inherited(RunSettings, "num_timesteps", 1_000_000)
     initializer: str = inherited(RunSettings, "initializer", "glorot")
     eval_episodes: int = inherited(RunSettings, "eval_episodes", 1)
     nb_epoch_cycles: int = setting(20, "cycles per epoch; each epoch is one row of the log", COUNT)
     nb_rollout_steps: int = setting(100, "environment steps per copy of the task and cycle", COUNT)
-    nb_train_steps: int = setting(50, "gradient steps per cycle", WHOLE)
+    nb_train_steps: int = setting(50, "gradient steps per cycle", WHOLE, _BY_CYCLE)
+    train_ratio: float | None = setting(
+        None, "gradient steps per environment step, over all ranks and copies", POSITIVE
+    )
+    n_step: int = setting(1, "each target sums this many rewards", COUNT)
     nb_eval_steps: int = setting(10, "evaluation steps per cycle, on average; 0 is none", WHOLE, _BY_SHARE)
     batch_size: int = setting(64, "minibatch size", COUNT)
     memory_limit: int = setting(1_000_000, "transitions in each rank's replay buffer", COUNT)
@@ -81,8 +81,8 @@ class Settings(RunSettings):
     popart: bool = setting(True, "keep the critic's predictions when the scale of returns moves", None, _STANDARDIZED)
     action_layer: int = setting(1, "the critic's hidden layer that takes the action", WHOLE)
     target_q: str | None = setting(
-        None, "the target critic without dropout (the α-critic's default), or its passes' mean, lower bound or minimum",
-        ("unmasked", "mean", "lower", "min"), PASSES,
+        None, "the target critic without dropout (the paper's), or which summary of its passes",
+        ("unmasked", "mean", "lower", "min", "cautious"), PASSES,
     )  # fmt: skip
     target_pessimism: float | None = setting(
         None, "the lower bound is mean − this · std (default: 0.56)", NOT_NEGATIVE, _LOWER
@@ -117,17 +117,17 @@ class Settings(RunSettings):
         row = 4.0 * (2 * ob_size + ac_size + 2)
         return super().memory_needs(ob_size, ac_size) | {
             "the replay buffer (memory_limit)": row * self.memory_limit,
-            "a cycle's minibatches (batch_size, nb_train_steps)": 4 * row * self.batch_size * self.nb_train_steps,
+            "a cycle's minibatches (batch_size, nb_train_steps)": 4 * row * self.batch_size * self._minibatches()[1],
         }
 
     @classmethod
     def _shared_out(cls, recipe: SimpleNamespace, ranks: int, given: Collection[str]) -> Flags:
-        """The recipes take one gradient step for each step of the task, and the ranks share each minibatch."""
+        """A cycle has about as many steps as on one rank, and the ranks share each minibatch."""
         tasks = ranks * recipe.num_env
         rollout = recipe.nb_rollout_steps if "nb_rollout_steps" in given else max(recipe.nb_rollout_steps // tasks, 1)
         return {
             "nb_rollout_steps": rollout,
-            "nb_train_steps": rollout * tasks,
+            "train_ratio": None if "nb_train_steps" in given else recipe.train_ratio,
             "nb_epoch_cycles": math.ceil(_EPOCH_STEPS / (rollout * tasks)),
             "nb_eval_steps": math.ceil(rollout * recipe.num_env / 10),
             "batch_size": max(recipe.batch_size // ranks, LEAST_MINIBATCH),
@@ -135,7 +135,10 @@ class Settings(RunSettings):
         }
 
     def _minibatches(self) -> tuple[int, int]:
-        return max(self.batch_size, self.nb_rollout_steps * self.num_env), self.nb_train_steps
+        steps = self.nb_rollout_steps * self.num_env
+        return max(self.batch_size, steps), math.ceil(
+            self.train_ratio * steps
+        ) if self.train_ratio else self.nb_train_steps
 
     @classmethod
     def _papers(cls, values: Flags) -> Flags:
@@ -149,7 +152,7 @@ class Settings(RunSettings):
 
 
 def paper(task: str, **changes: object) -> Flags:
-    """What run_ddpg.py runs on `task`. `changes` are that script's flags, such as critic="l2"."""
+    """What run_ddpg.py --preset paper runs on `task`. `changes` are that script's flags, such as critic="l2"."""
     return Settings.paper(task, changes)
 
 

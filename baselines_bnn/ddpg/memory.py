@@ -1,6 +1,6 @@
 """The replay buffer."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,6 +54,9 @@ class Memory:
         self._shapes = {"obs0": ob, "actions": ac, "rewards": (1,), "obs1": ob, "terminals1": (1,)}
         self._ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes.values()])
         self._rows = RingBuffer(self.limit, (self._ends[-1],))
+        self.origin: np.ndarray | None = (
+            None  # observations are kept less this, so that float32 loses no digit to an offset
+        )
 
     @property
     def nb_entries(self) -> int:
@@ -76,15 +79,19 @@ class Memory:
             raise ValueError("The replay buffer is empty.")
         rows = self._rows.get_batch(self.rng.choice(self.nb_entries, batch_size))
         columns = zip(self._shapes.items(), np.split(rows, self._ends[:-1], axis=1), strict=True)
-        return {name: array_min2d(values.reshape(batch_size, *shape)) for (name, shape), values in columns}
+        batch = {name: array_min2d(values.reshape(batch_size, *shape)) for (name, shape), values in columns}
+        return batch if self.origin is None else batch | {name: batch[name] + self.origin for name in ("obs0", "obs1")}
 
     def extend(self, count: int, *columns: ArrayLike) -> None:
-        self._rows.extend(np.concatenate([np.reshape(column, (count, -1)) for column in columns], axis=1))
+        rows = np.concatenate([np.reshape(column, (count, -1)) for column in columns], axis=1)
+        for end in self._ends[[0, 3]] if self.origin is not None else ():
+            rows[:, end - self._ends[0] : end] -= np.ravel(cast(np.ndarray, self.origin))
+        self._rows.extend(rows)
 
     def get_state(self) -> State:
-        return {"rows": self._rows.data[: self.nb_entries], "start": self._rows.start}
+        return {"rows": self._rows.data[: self.nb_entries], "start": self._rows.start, "origin": self.origin}
 
     def set_state(self, state: State) -> None:
-        self._rows.start = self._rows.length = 0
+        self._rows.start, self._rows.length, self.origin = 0, 0, state.get("origin")
         for rows in (state["rows"][state["start"] :], state["rows"][: state["start"]]):
             self._rows.extend(rows)

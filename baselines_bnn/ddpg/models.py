@@ -96,6 +96,7 @@ class Critic(Model):
         **network_kwargs: Any,
     ) -> None:
         super().__init__(name, network, **network_kwargs)
+        self.separate_masks = False  # the 2017 code drew fixed masks anew for each use of the critic
         self.alpha_bnn, self.action_layer = alpha_bnn, int(action_layer)
         self.built_from = None if critic is None else one_option(alpha_bnn, critic)
 

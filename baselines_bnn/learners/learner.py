@@ -53,6 +53,7 @@ class Learner:
     value_function: ValueFunction
     actor_network: Network
     actions: Actions
+    unit_free: bool
 
     def __init__(
         self,
@@ -72,7 +73,7 @@ class Learner:
         self.masks_settled = False  # True once they were loaded or trained with, so that training must not replace them
         self.env_normalizers: list[Normalizers] = []  # of each copy of the environment that it trains on
         self.extras: State = {"clips_actions": "BASELINES_BNN_LEGACY" not in os.environ}  # baselines' did not
-        self._familiar = np.zeros((0, self.observations.size), np.float32)
+        self._familiar: np.ndarray = np.zeros((0, self.observations.size), np.float32)
         self._rng = np.random.default_rng(np.random.randint(2**31))  # for users' calls; training has its own streams
         self._lock, self._agent, self._agent_is_of = (
             threading.Lock(),
@@ -176,6 +177,7 @@ class Learner:
             "normalize_observations": self.ob_rms is not None,
             "layer_norm_after_dropout": bool(option and option.layer_norm_after_dropout),
             "exact_normalizer": isinstance(self.ob_rms, ExactMeanStd),
+            "unit_free": self.unit_free,
         }
         readable = self.env_normalizers and self.env_normalizers[0].in_this_process
         live = {"env_statistics": self.env_normalizers[0].read()} if readable else {}
@@ -223,7 +225,7 @@ class Learner:
 
     def remember(self, flat: np.ndarray) -> None:
         """Keep a sample of the latest training observations, as the yardstick of `unfamiliar`."""
-        sample = flat[::_FAMILIAR_STRIDE].astype(np.float32)
+        sample = flat[::_FAMILIAR_STRIDE].astype(np.float64 if self.unit_free else np.float32)
         self._familiar = np.concatenate([self._familiar, sample])[-_FAMILIAR_ROWS:]
 
     def get_state(self) -> State:
@@ -238,8 +240,13 @@ class Learner:
             self.ob_rms.set_state(state["ob_rms"])
 
     def get_rank_state(self) -> State:
-        return {"masks": list(self.value_function.masks.keep), "familiar": self._familiar}
+        running = [variable.numpy() for variable in self.value_function.critic.running_variables]
+        return {"masks": list(self.value_function.masks.keep), "familiar": self._familiar, "running_error": running}
 
     def set_rank_state(self, state: State) -> None:
         self.value_function.masks = self.value_function.critic.given_masks(state["masks"])
         self._familiar = state["familiar"]
+        for variable, value in zip(
+            self.value_function.critic.running_variables, state.get("running_error", ()), strict=False
+        ):
+            variable.assign(value)

@@ -9,7 +9,7 @@ from baselines_bnn.bnn.critic import Critic
 from baselines_bnn.bnn.masks import Masks
 from baselines_bnn.bnn.posterior import Posterior, noise_from_moments
 from baselines_bnn.nn.compiled import Compiled, xla
-from baselines_bnn.nn.normalizer import MIN_VARIANCE
+from baselines_bnn.nn.normalizer import return_moments
 from baselines_bnn.storage.archives import State
 from baselines_bnn.system import mpi
 from baselines_bnn.system.mpi import Comm
@@ -22,14 +22,17 @@ _RESIDUAL_MEMORY = 0.7  # the weight of the batches before the latest in the noi
 class ReturnScale:
     """RunningMeanStd for returns, kept in TensorFlow because DDPG updates it inside its compiled loop."""
 
-    def __init__(self) -> None:
-        self.totals = tf.Variable(_NO_SCALE)
+    def __init__(self, unit_free: bool) -> None:
+        self.totals, self._unit_free = tf.Variable(_NO_SCALE), unit_free
 
     def moments(self) -> tuple[tf.Tensor, tf.Tensor]:
-        total, squares, count = tf.unstack(self.totals)
-        mean = total / count
-        variance = tf.maximum(squares / count - mean**2, MIN_VARIANCE)
-        return tf.cast(mean, tf.float32), tf.cast(tf.sqrt(variance), tf.float32)
+        mean, std = return_moments(tf, self.totals, self._unit_free)
+        return tf.cast(mean, tf.float32), tf.cast(std, tf.float32)
+
+    def begin(self) -> None:
+        """Drop baselines' prior if units must not matter. Until there is a scale, every value is then 0."""
+        if self._unit_free and np.array_equal(self.totals.numpy(), _NO_SCALE):
+            self.totals.assign(np.zeros(3))
 
     @property
     def mean(self) -> tf.Tensor:
@@ -41,7 +44,7 @@ class ReturnScale:
 
     def normalize(self, returns: tf.Tensor) -> tf.Tensor:
         mean, std = self.moments()
-        return (returns - mean) / std
+        return tf.math.divide_no_nan(returns - mean, std) if self._unit_free else (returns - mean) / std
 
     def denormalize(self, outputs: tf.Tensor) -> tf.Tensor:
         mean, std = self.moments()
@@ -49,9 +52,14 @@ class ReturnScale:
 
     def update(self, totals: tf.Tensor, preserve: Sequence[Critic]) -> None:
         """Add totals, and rescale these critics so that they predict what they did."""
-        old = self.moments()
+        old: Sequence[tf.Tensor] = self.moments()
         self.totals.assign_add(tf.cast(totals, tf.float64))
-        new = self.moments()
+        new: Sequence[tf.Tensor] = self.moments()
+        if self._unit_free:  # before the first scale, there was no prediction to keep
+            old, new = (
+                [tf.where(old[1] > 0, one, usual) for one, usual in zip(pair, (0.0, 1.0), strict=True)]
+                for pair in (old, new)
+            )
         for critic in preserve:
             critic.rescale(*old, *new)
 
@@ -68,9 +76,9 @@ class ReturnScale:
 class ValueFunction:
     """V or Q in units of return, on normalised observations."""
 
-    def __init__(self, critic: Critic) -> None:
+    def __init__(self, critic: Critic, unit_free: bool = False) -> None:
         self.critic = critic
-        self.scale = ReturnScale()
+        self.scale = ReturnScale(unit_free)
         self.masks = critic.draw_masks(np.random.default_rng(np.random.randint(2**31)))
         self.residuals: list[float] | None = None  # running means of the squared error and of the passes' variance
         self._passes_by_block = Compiled(self._blocks, jit_compile=False, any_length=True)
@@ -80,6 +88,11 @@ class ValueFunction:
     @property
     def refresh(self) -> str:
         return self.critic.alpha_bnn.mask_refresh if self.critic.alpha_bnn else "never"
+
+    @property
+    def has_fixed_masks(self) -> bool:
+        """Then each pass is one function, which all ranks and all uses of the critic share."""
+        return self.refresh == "never"
 
     @property
     def noise_std(self) -> float | None:

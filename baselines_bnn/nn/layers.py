@@ -192,6 +192,7 @@ class Network(Weights):
         rng = rng or np.random.default_rng(np.random.randint(2**31))
         self.input_size, self.action_size, self.action_layer = input_size, action_size, action_layer
         self.trunk, self.activation = trunk, activation
+        self.centre: Dense | None = None
         self.hidden: list[Dense | Trunk] = [trunk] if trunk else []
         draw, scale = INITIALIZERS[initializer]
         for width in hidden_sizes:
@@ -219,6 +220,12 @@ class Network(Weights):
         for index, layer in enumerate(self.hidden):
             inputs = layer.activate(layer.linear(inputs, self.joined_at(index, action)))
         return inputs
+
+    def add_centre(self) -> None:
+        """A second linear output on the same features, which starts equal to the first."""
+        self.centre = Dense(self.output.variables["w"].numpy(), name="centre")
+        own = {f"centre_{name}": variable for name, variable in self.centre.variables.items()}
+        self.variables, self.trainable = self.variables | own, self.trainable | own
 
     def joined_at(self, index: int, action: tf.Tensor | None) -> tf.Tensor | None:
         return action if index == self.action_layer else None

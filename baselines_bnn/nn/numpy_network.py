@@ -28,10 +28,10 @@ class Standardizer(NamedTuple):
     high: float
 
     def __call__(self, flat: np.ndarray) -> np.ndarray:
-        x = flat.astype(np.float32)
+        x = flat.astype(self.mean.dtype)
         x -= self.mean
         x /= self.std
-        return np.minimum(np.maximum(x, self.low, out=x), self.high, out=x)
+        return np.minimum(np.maximum(x, self.low, out=x), self.high, out=x).astype(np.float32, copy=False)
 
 
 def standardize(flat: np.ndarray, standardizer: Standardizer | None) -> np.ndarray:

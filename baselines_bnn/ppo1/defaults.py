@@ -13,16 +13,7 @@ __all__ = ["mujoco", "paper"]
 
 _SCHEDULE = Switch("--schedule linear", lambda s: s.schedule == "linear")
 _SECOND_EPOCH = Switch("--optim_epochs above 1", lambda s: s.optim_epochs > 1)
-_OF_THE_POLICY = ("alpha_bnn", "critic", "initializer", "initial_logstd", "exact_normalizer")
-_TUNED: Flags = {
-    "normalize_returns": True, "exact_normalizer": True, "lam": 0.95, "initial_logstd": -0.5, "anneal_clip": False,
-    "recompute_advantages": True, "layer_norm": True,
-}  # fmt: skip
-_LONG_HORIZON = _TUNED | {
-    "gamma": 0.995, "critic_widths": [128, 128], "timesteps_per_actorbatch": 4096, "optim_batchsize": 256,
-    "optim_stepsize": 6e-4,
-}  # fmt: skip
-_SHORT_HORIZON = _TUNED | {"gamma": 0.99, "optim_batchsize": 128, "optim_stepsize": 4e-4, "max_grad_norm": 0.5}
+_OF_THE_POLICY = ("alpha_bnn", "critic", "initializer", "initial_logstd", "exact_normalizer", "unit_free")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,11 +28,11 @@ class Settings(OnPolicySettings):
         "walker2d": {"keep_prob": 0.95, "mc_samples": 25},
         "": {"keep_prob": 0.95},
     }
-    tuned: ClassVar[dict[str, Flags]] = {
-        "ensemble": _LONG_HORIZON | {"mc_samples": 2},
-        "alpha": _SHORT_HORIZON | {"dropout_layers": "last", "mc_samples": 16, "keep_prob_V": 0.99, "alpha": 0.5},
-        "plain": _LONG_HORIZON,
-    }
+    tuned: ClassVar[Flags] = {
+        "unit_free": True, "normalize_returns": True, "layer_norm": True, "critic_widths": [128, 128], "gamma": 0.995,
+        "lam": 0.95, "initial_logstd": -0.5, "timesteps_per_actorbatch": 4096, "optim_batchsize": 256,
+        "optim_stepsize": 6e-4, "anneal_clip": False, "recompute_advantages": True,
+    }  # fmt: skip
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_actorbatch", "optim_batchsize")
 
     gamma: float = inherited(OnPolicySettings, "gamma", 0.995)
@@ -86,7 +77,7 @@ def _mlp_policy(name: str, *spaces: Any, **keywords: Any) -> object:
 
 
 def paper(task: str, **changes: object) -> Flags:
-    """What run_ppo.py runs on `task`, `policy_fn` included. `changes` are that script's flags, such as critic="l2"."""
+    """What run_ppo.py --preset paper runs on `task`, with `policy_fn`. `changes` are that script's flags."""
     return Settings.paper(task, changes)
 
 

@@ -27,6 +27,7 @@ class MlpPolicy(PolicyWithValue):
         value_network: NetworkName | None = None,
         initial_logstd: float = 0.0,
         exact_normalizer: bool = False,
+        unit_free: bool = False,
     ) -> None:
         self.scope = name
         super().__init__(
@@ -41,4 +42,5 @@ class MlpPolicy(PolicyWithValue):
             gaussian_fixed_var=gaussian_fixed_var,
             initial_logstd=initial_logstd,
             exact_normalizer=exact_normalizer,
+            unit_free=unit_free,
         )

@@ -186,7 +186,7 @@ def learn(
         xla(partial(_adam_step, pi, adam, max_grad_norm))(g, inputs.stepsize)  # apply
         return losses
 
-    optimize = StepLoop(gradient_step, adam.variables, comm)
+    optimize = StepLoop(gradient_step, adam.variables + pi.critic.running_variables, comm)
     compute_pd = Compiled(pi.pd_params)
     compute_losses = Compiled(partial(_losses, pi, entcoeff, l2))
 
@@ -214,7 +214,7 @@ def learn(
         if normalize_returns:
             pi.value_function.update_scale(tdlamret, comm)  # sums over ranks
         if pi.ob_rms:
-            pi.ob_rms.update(ob)  # sums over ranks
+            pi.ob_rms.update(ob, cur_lrmult)  # sums over ranks; it slows down with the policy, which must follow it
         batch = make_batch(pi, ob, ac, atarg, tdlamret)
 
         # optim_epochs passes over the batch in one compiled loop, with one gradient_step per minibatch.

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from baselines_bnn.training.loop import Training
 
 
-_NOT_INHERITED = ("episode", "streams", "global_streams")  # a new rank must not repeat another's experience
+_NOT_INHERITED = ("episode", "n_step", "streams", "global_streams")  # a new rank must not repeat another's experience
 
 
 def read_manifest(folder: Path) -> State | None:
@@ -78,4 +78,4 @@ def restore(folder: Path, training: "Training", manifest: State) -> None:
             part.set_state(state["shared"][name])
         for name, part in training.own.items():
             if rank < manifest["ranks"] or name not in _NOT_INHERITED:
-                part.set_state(state["own"][name])
+                part.set_state(({"n_step": {}} | state["own"])[name])  # format 2 has no n_step

@@ -134,10 +134,17 @@ def check_load_path(load_path: str, env_id: str, options: RunOptions) -> None:
 
 def _describe(settings: RunSettings, ranks: int) -> str:
     s, batch = settings, settings.steps_per_iteration * ranks
-    figures = {"α": s.alpha, "τ": s.dropout_tau_V, "keep_prob": s.keep_prob_V, "K": s.mc_samples, "energy": s.energy}
+    figures = {
+        "α": s.alpha,
+        "τ": s.dropout_tau_V or (s.relative_tau and f"{s.relative_tau:g}/error"),
+        "keep_prob": s.keep_prob_V,
+        "K": s.mc_samples,
+        "energy": s.energy,
+    }
     details = ", ".join(f"{n} {v}" for n, v in (figures | {"L2": s.critic_l2_reg or None}).items() if v is not None)
     return (
-        f"{s.algorithm.upper()} on {task_label(s.env, s.env_kwargs, s.env_wrapper)}, {kind_of_critic(s.critic).label} "
+        f"{s.algorithm.upper()} on {task_label(s.env, s.env_kwargs, s.env_wrapper)}, {s.preset} preset, "
+        f"{kind_of_critic(s.critic).label} "
         f"critic{f' ({details})' if details else ''}, seed {s.seed}: {s.num_timesteps:,} steps on {ranks} "
         f"rank{'s' * (ranks > 1)}{f' of {s.num_env} copies' * (s.num_env > 1)}, "
         f"in {math.ceil(s.num_timesteps / batch):,} {s.iteration_name}s of {batch:,}"

@@ -142,7 +142,7 @@ class Training:
         )
         agent.set_state(self.comm.bcast(agent.get_state()))
         masks = agent.value_function.critic.draw_masks(self.streams.masks)
-        if agent.value_function.critic.prior:  # each pass has a function of its own to fit, the same on all ranks
+        if agent.value_function.has_fixed_masks:
             masks = self.comm.bcast(masks)
         if not agent.masks_settled:
             agent.value_function.masks, agent.masks_settled = masks, True

@@ -30,6 +30,7 @@ def prepare_critic(pi: PolicyWithValue, normalize_returns: bool) -> None:
     """A critic that was fitted to standardised targets, and now is not, is converted to units of return."""
     if normalize_returns:
         pi.critic.require_rescale()
+        pi.value_function.scale.begin()
     else:
         pi.value_function.scale.fold_into([pi.critic])
 

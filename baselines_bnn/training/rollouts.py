@@ -101,6 +101,7 @@ class Sampler:
             ob = pi.observations.flatten_finite(seg["ob"]).reshape(horizon, -1)
             actions: np.ndarray = np.reshape(seg["ac"], (horizon, -1)).astype(pi.actions.sampling.dtype)
             seg = seg | {"vpred": np.ravel(seg["vpred"]).astype(np.float32)}
+            actions = pi.actions.from_task(actions, horizon).astype(actions.dtype) if pi.actions.rescaled else actions
             seg = seg | {"ob": ob, "ac": actions, "vpasses": pi.value_function.passes(pi.normalize(ob))}
         if "episodes" not in seg:
             seg["episodes"] = [

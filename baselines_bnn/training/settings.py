@@ -38,6 +38,7 @@ from baselines_bnn.system.launcher import launcher_size
 if TYPE_CHECKING:
     from baselines_bnn.envs.types import Space
 
+PAPER_TAU = 0.85
 # For standardised targets (normalize_returns); docs/method.md says how they were chosen.
 UNIT_SCALE_TAU = 10.0
 UNIT_SCALE_L2 = 0.01
@@ -51,6 +52,7 @@ _LEAST_UPDATES, _SHORT_BATCH = 80, 512
 ALPHA_FLAGS = {one.metadata.get("flag", name): name for name, one in declared(AlphaBNN).items()}  # flag -> field
 _EVALUATION = Switch("evaluation, which is turned off", lambda s: evaluates(vars(s)))
 _PENALTY = Switch("a critic with a penalty, such as --critic l2", lambda s: s.critic != "plain")
+_WITH_UNITS = Switch("--no-unit_free", lambda s: not s.unit_free)
 _NEW_POLICY = Switch("a new policy", lambda s: not s.load_path)
 
 
@@ -60,8 +62,8 @@ def evaluates(flags: Mapping[str, object]) -> bool:
 
 
 def default_value_l2(alpha_bnn: AlphaBNN | None, normalize_returns: bool) -> float:
-    """The L2 coefficient of PPO's and TRPO's critic: keep_prob for the α-critic, as in Eq. 1, and 0 for the others."""
-    if alpha_bnn is None:
+    """The L2 coefficient of PPO's and TRPO's critic: keep_prob with a fixed τ, as in Eq. 1, and otherwise 0."""
+    if alpha_bnn is None or alpha_bnn.tau is None:
         return 0.0
     return UNIT_SCALE_L2 if normalize_returns else alpha_bnn.keep_prob
 
@@ -84,9 +86,13 @@ class RunSettings(Checked):
     log_key: ClassVar[str]  # a column by which its logs are recognised
     iteration_name: ClassVar[str] = "update"
     paper_options: ClassVar[dict[str, Flags]]  # task -> fields of AlphaBNN; "" stands for any other task
-    tuned: ClassVar[dict[str, Flags]]  # critic -> its recipe on one rank; the first critic is the preset's
+    tuned: ClassVar[Flags]  # the recipe on one rank; the declared defaults are the paper's
+    tuned_critics: ClassVar[dict[str, Flags]] = {  # what each critic adds to it
+        "alpha": {"dropout_layers": "last", "mc_samples": 8, "keep_prob_V": 0.8, "mask_refresh": "never", "alpha": 0.5},
+        "ensemble": {"mc_samples": 2},
+    }
 
-    preset: str = setting("paper", "the defaults that the other flags change", ("paper", "tuned"), group="task")
+    preset: str = setting("tuned", "our own settings, or the paper's", ("tuned", "paper"), group="task")
     env: str = setting(
         "", "the environment: Walker2d, Walker2d-v5, or module:Id to import a module first", group="task"
     )
@@ -112,9 +118,10 @@ class RunSettings(Checked):
 
     critic: str = setting("alpha", "alpha, plain, l2, ensemble or module:builder", group="critic", keyword=False)
     alpha: float | None = _of_the_critic("alpha")
-    dropout_tau_V: float | None = _of_the_critic("tau", f"0.85, or {UNIT_SCALE_TAU:g} with --normalize_returns")
-    keep_prob_V: float | None = _of_the_critic("keep_prob", "by task")
-    mc_samples: int | None = _of_the_critic("mc_samples", "by task and critic")
+    dropout_tau_V: float | None = _of_the_critic("tau", "none; the paper's is 0.85")
+    relative_tau: float | None = _of_the_critic("relative_tau")
+    keep_prob_V: float | None = _of_the_critic("keep_prob", "by preset")
+    mc_samples: int | None = _of_the_critic("mc_samples", "by preset")
     energy: str | None = _of_the_critic("energy")
     mask_refresh: str | None = _of_the_critic("mask_refresh")
     risk: float | None = _of_the_critic("risk")
@@ -142,8 +149,9 @@ class RunSettings(Checked):
     activation: str = inherited(MlpSettings, "activation", "relu")
     layer_norm: bool = inherited(MlpSettings, "layer_norm", False)
     initializer: str = setting("normc", "how the weights are initialised", ("normc", "orthogonal", "glorot"))
+    unit_free: bool = setting(False, "scale actions, observations and values so that their units do not matter")
     exact_normalizer: bool = setting(
-        False, "standardise observations without baselines' prior and its floor of 0.1 on σ"
+        False, "standardise observations without baselines' prior and its floor of 0.1 on σ", None, _WITH_UNITS
     )
     schedule_end: float = setting(1.0, "the learning rates fall linearly to this share of their start", UNIT)
 
@@ -161,15 +169,15 @@ class RunSettings(Checked):
         given = checked(cls, given)
         values = cls._defaults() | given
         if values["preset"] == "tuned":
-            critic = given.get("critic", next(iter(cls.tuned)))
-            values |= {"critic": critic, **cls.tuned.get(critic, cls.tuned["plain"])} | given
+            values |= cls.tuned | cls.tuned_critics.get(values["critic"], {}) | given
+            values["relative_tau"] = values["relative_tau"] or AlphaBNN.relative_tau
             values |= cls._shared_out(SimpleNamespace(**values), ranks, given) | given
         return cls._completed(values)
 
     @classmethod
     def recorded(cls, saved: Mapping[str, object]) -> Self:
         """The settings in a run's record, on which no preset has a say. One that is newer than the record is off."""
-        return cls._completed(cls._defaults() | checked(cls, respell(saved.items(), cls)))
+        return cls._completed(cls._defaults() | {"preset": "paper"} | checked(cls, respell(saved.items(), cls)))
 
     @classmethod
     def _defaults(cls) -> Flags:
@@ -186,11 +194,13 @@ class RunSettings(Checked):
     def _papers(cls, values: Flags) -> Flags:
         """The defaults that depend on the task, the critic or another setting."""
         critic, paper = values["critic"], cls.paper_options.get(task_name(values["env"]), cls.paper_options[""])
-        paper = paper | ({"tau": UNIT_SCALE_TAU} if values["normalize_returns"] else {})
-        option = _option(values, paper)
+        paper = paper | {"tau": UNIT_SCALE_TAU if values["normalize_returns"] else PAPER_TAU}
+        option = _option(values, paper | ({"tau": None} if values["relative_tau"] else {}))
         penalized = AlphaBNN(**paper) if critic == "l2" else option if isinstance(option, AlphaBNN) else None
         l2 = default_value_l2(penalized, values["normalize_returns"])
-        return {flag: getattr(option, name, None) for flag, name in ALPHA_FLAGS.items()} | {"critic_l2_reg": l2}
+        return {flag: getattr(option, name, None) for flag, name in ALPHA_FLAGS.items() if name != "relative_tau"} | {
+            "critic_l2_reg": l2
+        }
 
     @classmethod
     def _shared_out(cls, recipe: SimpleNamespace, ranks: int, given: Collection[str]) -> Flags:

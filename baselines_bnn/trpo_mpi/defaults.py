@@ -4,17 +4,14 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from baselines_bnn.common.models import mlp
-from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Flags, setting
+from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Flags, Switch, setting
 from baselines_bnn.storage.user_code import Builder
 from baselines_bnn.training.settings import OnPolicySettings, require_within
 
 __all__ = ["mujoco", "paper"]
 
 
-_TUNED: Flags = {
-    "normalize_returns": True, "exact_normalizer": True, "layer_norm": True, "gamma": 0.995, "lam": 0.97,
-    "initial_logstd": -0.7, "timesteps_per_batch": 4096, "max_kl": 0.0308, "vf_batch_size": 128, "vf_stepsize": 1e-3,
-}  # fmt: skip
+_STANDARDIZED = Switch("--normalize_returns", lambda s: s.normalize_returns)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,14 +25,10 @@ class Settings(OnPolicySettings):
         "walker2d": {"keep_prob": 0.99},
         "": {"keep_prob": 0.99},
     }
-    tuned: ClassVar[dict[str, Flags]] = {
-        "ensemble": _TUNED | {"mc_samples": 2},
-        "alpha": _TUNED | {
-            "activation": "tanh", "layer_norm": False, "initial_logstd": -0.35, "timesteps_per_batch": 2048,
-            "max_kl": 0.02, "schedule_end": 0.1, "cg_iters": 20, "fisher_stride": 2, "vf_iters": 10,
-            "dropout_layers": "last", "mc_samples": 16, "keep_prob_V": 0.99, "alpha": 0.5,
-        },
-        "plain": _TUNED,
+    tuned: ClassVar[Flags] = {
+        "unit_free": True, "normalize_returns": True, "layer_norm": True, "gamma": 0.995, "lam": 0.97,
+        "initial_logstd": -0.7, "timesteps_per_batch": 4096, "max_kl": 0.04, "schedule_end": 0.0,
+        "advantage_floor": 0.02, "vf_batch_size": 128, "vf_stepsize": 1e-3,
     }  # fmt: skip
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_batch", "vf_batch_size")
 
@@ -45,6 +38,9 @@ class Settings(OnPolicySettings):
     cg_damping: float = setting(0.1, "added to the Fisher matrix's diagonal", NOT_NEGATIVE)
     fisher_stride: int = setting(5, "estimate the Fisher matrix on every N-th step", COUNT)
     schedule_end: float = setting(1.0, "max_kl falls linearly to this share of its start", UNIT)
+    advantage_floor: float = setting(
+        0.0, "shrink the step where advantages are below this share of the returns' spread", NOT_NEGATIVE, _STANDARDIZED
+    )
     ent_coef: float = setting(0.0, "weight of the entropy bonus", FINITE)
     vf_iters: int = setting(5, "passes of the critic over each batch", WHOLE)
     vf_stepsize: float = setting(3e-4, "the critic's learning rate", NOT_NEGATIVE)
@@ -73,7 +69,7 @@ class Settings(OnPolicySettings):
 
 
 def paper(task: str, **changes: object) -> Flags:
-    """What run_trpo.py runs on `task`. `changes` are that script's flags, such as critic="l2"."""
+    """What run_trpo.py --preset paper runs on `task`. `changes` are that script's flags, such as critic="l2"."""
     return Settings.paper(task, changes)
 
 

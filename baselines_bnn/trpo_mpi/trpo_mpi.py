@@ -104,6 +104,18 @@ def _vflossandgrad(
     return flatten(gradients), vferr[None]
 
 
+def _signal(pi: PolicyWithValue, advantages: np.ndarray, floor: float, comm: Comm) -> float:
+    """The share of the trust region to use. Once a task is solved, its advantages are only the critic's errors.
+
+    Standardised, they would still get a full step. So the step shrinks where they are tiny beside the returns' spread.
+    """
+    if not floor:
+        return 1.0
+    variance = mpi.average(comm, np.array([advantages.var(dtype=float)]))[0]
+    least = (floor * float(pi.value_function.scale.std)) ** 2
+    return variance / least if variance < least else 1.0
+
+
 @older_calls.trpo
 def learn(
     *,
@@ -136,6 +148,8 @@ def learn(
     vf_batch_size: int = 64,
     initial_logstd: float = 0.0,
     exact_normalizer: bool = False,
+    unit_free: bool = False,
+    advantage_floor: float = 0.0,
     fisher_stride: int = 5,
     schedule_end: float = 1.0,
     eval_env: Env | None = None,
@@ -157,7 +171,7 @@ def learn(
     runner = Runner(env, bootstrap_time_limits)
     ob_space, ac_space = runner.observation_space, runner.action_space
     if isinstance(network, PolicyWithValue):
-        if alpha_bnn or critic or value_network or network_kwargs or initial_logstd or exact_normalizer:
+        if alpha_bnn or critic or value_network or network_kwargs or initial_logstd or exact_normalizer or unit_free:
             raise UsageError("A finished policy brings its own networks, so learn takes no keywords about them.")
         pi = network
     else:
@@ -172,6 +186,7 @@ def learn(
             normalize_observations=normalize_observations,
             initial_logstd=initial_logstd,
             exact_normalizer=exact_normalizer,
+            unit_free=unit_free,
         )
     l2 = default_value_l2(pi.critic.alpha_bnn, normalize_returns) if critic_l2_reg is None else critic_l2_reg
     var_list, vf_var_list, loss_names = get_pi_trainable_variables(pi), get_vf_trainable_variables(pi), LOSS_NAMES
@@ -192,7 +207,7 @@ def learn(
         xla(lambda g: vfadam.apply(g, vf_stepsize))(g)  # apply
         return vferr
 
-    fit_value_function = StepLoop(vf_step, vfadam.variables, comm)
+    fit_value_function = StepLoop(vf_step, vfadam.variables + pi.critic.running_variables, comm)
 
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, EVAL_SHARE, gamma)
     training = Training(
@@ -208,7 +223,7 @@ def learn(
         training.call(callback, locals(), globals())
         if training.finished():
             return pi
-        cur_max_kl = max_kl * training.linear_schedule(schedule_end)
+        cur_mult = training.linear_schedule(schedule_end)
         training.log(f"********** Iteration {training.iters_so_far} ************")
 
         seg = sampler.completed(next(seg_gen))  # its values are the mean of the critic's K passes
@@ -218,8 +233,9 @@ def learn(
         if normalize_returns:
             pi.value_function.update_scale(tdlamret, comm)  # sums over ranks
         if pi.ob_rms:
-            pi.ob_rms.update(ob)  # sums over ranks
+            pi.ob_rms.update(ob, cur_mult)  # sums over ranks; it slows down with the policy, which must follow it
         batch = make_batch(pi, ob, ac, atarg, tdlamret)
+        cur_max_kl = max_kl * cur_mult * _signal(pi, seg["adv"], advantage_floor, comm)
         fvpargs = tf.constant(batch.obs.numpy()[:: int(fisher_stride)])
 
         def fisher_vector_product(p: np.ndarray, fvpargs: tf.Tensor = fvpargs) -> np.ndarray:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from baselines_bnn import load
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.errors import SavedFileError
-from baselines_bnn.nn.normalizer import ExactMeanStd
+from baselines_bnn.nn.normalizer import ExactMeanStd, UnitFreeMeanStd
 
 SPACES = spaces.Box(-np.inf, np.inf, (4,), np.float64), spaces.Box(-9, 9, (1,))
 
@@ -35,3 +35,19 @@ def test_large_small_and_constant_features_act_alike_in_numpy_in_tensorflow_and_
     np.testing.assert_array_equal(load(tmp_path / "model").predict(obs), pi.predict(obs))
     with pytest.raises(SavedFileError, match="exact_normalizer = True"):
         PolicyWithValue(*SPACES, normalize_observations=True).load(tmp_path / "model")
+
+
+def test_a_rare_feature_is_not_magnified_and_a_normal_one_keeps_its_deviation():
+    rng, normalizer = np.random.default_rng(0), UnitFreeMeanStd((4,))
+    for _ in range(20):
+        normalizer.update(
+            np.column_stack([rng.normal(7, 3, 5000), rng.random((5000, 2)) < [1e-2, 1e-4], np.full(5000, 0.1)])
+        )
+    assert normalizer.std.tolist() == pytest.approx([3, 0.4, 0.4, np.inf], rel=0.05)
+
+
+def test_a_batch_without_weight_does_not_move_the_normaliser():
+    normalizer = UnitFreeMeanStd((1,))
+    normalizer.update([[1.0], [3.0]])
+    normalizer.update([[100.0]], weight=0)
+    assert (normalizer.mean, normalizer.std) == (2, 1)

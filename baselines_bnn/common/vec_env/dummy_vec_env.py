@@ -39,6 +39,11 @@ class DummyVecEnv(VecEnv):
     def step_wait(self) -> StepResult:
         results = []
         for env, wrapping, action in zip(self.envs, self._wrappings, self._actions, strict=True):
+            action = (
+                protocols.as_in_old_numpy(action)
+                if wrapping.old_protocol and isinstance(action, np.ndarray)
+                else action
+            )
             ob, reward, done, info = protocols.four_values(env.step(action))
             wrapping.require_stable()
             if done:

@@ -10,6 +10,7 @@ from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.common.models import Mlp, mlp
 from baselines_bnn.ddpg import models as current
 from baselines_bnn.ddpg.models import Model
+from baselines_bnn.training.settings import PAPER_TAU
 
 __all__ = ["Actor", "Critic", "Model"]
 
@@ -32,9 +33,14 @@ class Critic(current.Critic):
         keep_prob: float = 0.95,
         dropout_on_v: bool | None = None,
     ) -> None:
-        option = AlphaBNN(keep_prob=keep_prob, mc_samples=mc_samples, mask_refresh="never") if dropout_on_v else None
+        option = (
+            AlphaBNN(tau=PAPER_TAU, keep_prob=keep_prob, mc_samples=mc_samples, mask_refresh="never")
+            if dropout_on_v
+            else None
+        )
         network = Mlp(tuple(hidden_layers), "relu", layer_norm)
         super().__init__(name, network, alpha_bnn=option, action_layer=merge_layer, initializer="glorot")
+        self.separate_masks = True
         self._mask_seed = np.random.randint(2**31)
 
     def __call__(self, obs: tf.Tensor, action: tf.Tensor, reuse: bool = False) -> Any:

@@ -5,6 +5,7 @@ from baselines_bnn.common.models import mlp
 from baselines_bnn.envs.types import Space
 from baselines_bnn.ppo1 import mlp_policy as current
 from baselines_bnn.storage.user_code import Builder
+from baselines_bnn.training.settings import PAPER_TAU
 
 
 class MlpPolicy(current.MlpPolicy):
@@ -28,7 +29,11 @@ class MlpPolicy(current.MlpPolicy):
         sample_dropout: bool = False,
     ) -> None:
         option = AlphaBNN(
-            keep_prob=V_keep_prob, mc_samples=mc_samples, energy="minibatch", sample_dropout=sample_dropout
+            tau=PAPER_TAU,
+            keep_prob=V_keep_prob,
+            mc_samples=mc_samples,
+            energy="minibatch",
+            sample_dropout=sample_dropout,
         )
         super().__init__(
             name,
