@@ -32,7 +32,7 @@ setup(
         "mpich>=5",  # brings mpirun, so that nothing needs root
         "cloudpickle>=3",
         "scipy>=1.15",
-        "pandas>=2.2",
+        "pandas>=2.2.2",
         "matplotlib>=3.9",
         "rich>=13",
         "imageio[ffmpeg]>=2.36",

@@ -25,18 +25,20 @@ TIMEOUT = 240
 TIMINGS = ["TimeElapsed", "total/duration", "total/steps_per_second"]
 # 64 steps per rank and iteration, which Target's episodes of 10 do not divide.
 SMALL = {
-    "ppo": {"num_hidden": 8, "timesteps_per_actorbatch": 64, "optim_batchsize": 32, "optim_epochs": 2},
-    "trpo": {"num_hidden": 8, "timesteps_per_batch": 64, "vf_batch_size": 32, "vf_iters": 2},
+    "ppo": {
+        "preset": "paper", "num_hidden": 8, "timesteps_per_actorbatch": 64, "optim_batchsize": 32, "optim_epochs": 2,
+    },
+    "trpo": {"preset": "paper", "num_hidden": 8, "timesteps_per_batch": 64, "vf_batch_size": 32, "vf_iters": 2},
     "ddpg": {
         "num_hidden": 8, "nb_epoch_cycles": 2, "nb_rollout_steps": 32, "nb_train_steps": 4, "batch_size": 16,
-        "memory_limit": 150,
+        "memory_limit": 150, "preset": "paper",
     },
 }  # fmt: skip
 
 
 def learn(algorithm, env, steps, keywords=None, **settings):
     """A short run through the algorithm's `learn`, with the run scripts' other settings."""
-    given = {"env": "Target", "num_timesteps": steps, "preset": "paper"} | SMALL[algorithm] | settings
+    given = {"env": "Target", "num_timesteps": steps} | SMALL[algorithm] | settings
     return learn_with(ALGORITHMS[algorithm].resolve(given), env, **keywords or {})
 
 
@@ -105,7 +107,7 @@ def energy_in_float64(passes, targets, alpha, tau, kind):
 
 def flags(algorithm, folder, steps, env="tasks:Target", **settings):
     given = {"env": env, "log_dir": folder, "num_timesteps": steps, **SMALL[algorithm], **settings}
-    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items()]
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items() if value is not None]
 
 
 def train(algorithm, folder, steps, **settings):

@@ -205,3 +205,15 @@ class Drift(gymnasium.Env):
 
 gymnasium.register("InUnits-v0", InUnits, max_episode_steps=20)
 gymnasium.register("Drift-v0", Drift, max_episode_steps=100)
+
+
+def paying():
+    return gymnasium.wrappers.TimeLimit(Constant(10.0), 10)
+
+
+def normalized_rewards():
+    return gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.wrappers.NormalizeReward(paying()))
+
+
+def normalized_observations():
+    return gymnasium.wrappers.NormalizeObservation(make("Target"))

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from baselines_bnn.common.math_util import explained_variance
 from baselines_bnn.common.policies import PolicyWithValue
+from baselines_bnn.system.mpi import Comm
 from baselines_bnn.training.evaluation import Row, mean_or_nan
 from baselines_bnn.training.loop import Training
 from baselines_bnn.training.rollouts import Segment
@@ -69,3 +70,13 @@ def epoch_minibatches(rng: np.random.Generator, count: int, batch_size: int, epo
     """[steps, batch_size] row numbers for a compiled loop: what `iterate_once` serves, for all epochs at once."""
     orders = rng.permuted(np.tile(np.arange(count, dtype=np.int32), (epochs, 1)), axis=1)
     return orders[:, : count // batch_size * batch_size].reshape(-1, batch_size)
+
+
+def is_solved(pi: PolicyWithValue, seg: Segment, gamma: float, comm: Comm) -> bool:
+    """Whether, on all ranks, no episode failed and every step earned one and the same reward, a better one than usual.
+
+    The advantages are then only the critic's errors. Standardised, they would still move the policy by a full step.
+    """
+    ends = np.append(seg["new"][1:], seg["nextvpred"] == 0).astype(bool) & (seg.get("cutvpred", 0) == 0)
+    lows, highs, failures = zip(*comm.allgather((seg["rew"].min(), seg["rew"].max(), ends.any())), strict=True)
+    return min(lows) == max(highs) > (1 - gamma) * float(pi.value_function.scale.mean) and not any(failures)

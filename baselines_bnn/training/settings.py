@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from baselines_bnn.envs.types import Space
 
 PAPER_TAU = 0.85
-# For standardised targets (normalize_returns); docs/method.md says how they were chosen.
+# For the paper's critic on standardised targets. Of τ in 0.85, 10 and 100, these had the least error on a known value.
 UNIT_SCALE_TAU = 10.0
 UNIT_SCALE_L2 = 0.01
 # The tuned preset shares out its sizes among the ranks no further than this.

@@ -4,14 +4,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from baselines_bnn.common.models import mlp
-from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Flags, Switch, setting
+from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Flags, setting
 from baselines_bnn.storage.user_code import Builder
 from baselines_bnn.training.settings import OnPolicySettings, require_within
 
 __all__ = ["mujoco", "paper"]
-
-
-_STANDARDIZED = Switch("--normalize_returns", lambda s: s.normalize_returns)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +25,7 @@ class Settings(OnPolicySettings):
     tuned: ClassVar[Flags] = {
         "unit_free": True, "normalize_returns": True, "layer_norm": True, "gamma": 0.995, "lam": 0.97,
         "initial_logstd": -0.7, "timesteps_per_batch": 4096, "max_kl": 0.04, "schedule_end": 0.0,
-        "advantage_floor": 0.02, "vf_batch_size": 128, "vf_stepsize": 1e-3,
+        "hold_when_solved": True, "vf_batch_size": 128, "vf_stepsize": 1e-3,
     }  # fmt: skip
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_batch", "vf_batch_size")
 
@@ -38,9 +35,7 @@ class Settings(OnPolicySettings):
     cg_damping: float = setting(0.1, "added to the Fisher matrix's diagonal", NOT_NEGATIVE)
     fisher_stride: int = setting(5, "estimate the Fisher matrix on every N-th step", COUNT)
     schedule_end: float = setting(1.0, "max_kl falls linearly to this share of its start", UNIT)
-    advantage_floor: float = setting(
-        0.0, "shrink the step where advantages are below this share of the returns' spread", NOT_NEGATIVE, _STANDARDIZED
-    )
+    hold_when_solved: bool = setting(False, "keep the policy after a batch with equal, good rewards and no failure")
     ent_coef: float = setting(0.0, "weight of the entropy bonus", FINITE)
     vf_iters: int = setting(5, "passes of the critic over each batch", WHOLE)
     vf_stepsize: float = setting(3e-4, "the critic's learning rate", NOT_NEGATIVE)

@@ -32,6 +32,7 @@ from baselines_bnn.training.on_policy import (
     EVAL_SHARE,
     Batch,
     epoch_minibatches,
+    is_solved,
     make_batch,
     prepare_critic,
     progress_row,
@@ -104,18 +105,6 @@ def _vflossandgrad(
     return flatten(gradients), vferr[None]
 
 
-def _signal(pi: PolicyWithValue, advantages: np.ndarray, floor: float, comm: Comm) -> float:
-    """The share of the trust region to use. Once a task is solved, its advantages are only the critic's errors.
-
-    Standardised, they would still get a full step. So the step shrinks where they are tiny beside the returns' spread.
-    """
-    if not floor:
-        return 1.0
-    variance = mpi.average(comm, np.array([advantages.var(dtype=float)]))[0]
-    least = (floor * float(pi.value_function.scale.std)) ** 2
-    return variance / least if variance < least else 1.0
-
-
 @older_calls.trpo
 def learn(
     *,
@@ -149,7 +138,7 @@ def learn(
     initial_logstd: float = 0.0,
     exact_normalizer: bool = False,
     unit_free: bool = False,
-    advantage_floor: float = 0.0,
+    hold_when_solved: bool = False,
     fisher_stride: int = 5,
     schedule_end: float = 1.0,
     eval_env: Env | None = None,
@@ -224,18 +213,20 @@ def learn(
         if training.finished():
             return pi
         cur_mult = training.linear_schedule(schedule_end)
+        cur_max_kl = max_kl * cur_mult
         training.log(f"********** Iteration {training.iters_so_far} ************")
 
         seg = sampler.completed(next(seg_gen))  # its values are the mean of the critic's K passes
         add_vtarg_and_adv(seg, gamma, lam)
         ob, ac, atarg, tdlamret = seg["ob"], seg["ac"], standardized(seg["adv"]), seg["tdlamret"]
         vpredbefore = seg["vpred"]
+        if hold_when_solved and is_solved(pi, seg, gamma, comm):
+            atarg, cur_mult = np.zeros_like(atarg), 0.0
         if normalize_returns:
             pi.value_function.update_scale(tdlamret, comm)  # sums over ranks
         if pi.ob_rms:
             pi.ob_rms.update(ob, cur_mult)  # sums over ranks; it slows down with the policy, which must follow it
         batch = make_batch(pi, ob, ac, atarg, tdlamret)
-        cur_max_kl = max_kl * cur_mult * _signal(pi, seg["adv"], advantage_floor, comm)
         fvpargs = tf.constant(batch.obs.numpy()[:: int(fisher_stride)])
 
         def fisher_vector_product(p: np.ndarray, fvpargs: tf.Tensor = fvpargs) -> np.ndarray:

@@ -47,7 +47,15 @@ def _measure(logs: Path, job: tuple[str, str, Path]) -> str:
     logs.mkdir(parents=True, exist_ok=True)
     with open(logs / f"{path.stem}.txt", "a", encoding="utf-8") as log, redirect_stdout(log):
         agents = {
-            name: train(algorithm, task, log_dir=str(logs / f"{path.stem}-{name}"), resume=True, **shared, **flags)
+            name: train(
+                algorithm,
+                task,
+                log_dir=str(logs / f"{path.stem}-{name}"),
+                resume=True,
+                preset="paper",
+                **shared,
+                **flags,
+            )
             for name, flags in _CRITICS.items()
         }
         for name, agent in agents.items():

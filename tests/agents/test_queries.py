@@ -24,6 +24,7 @@ OBS = np.random.default_rng(0).normal(size=(20, 3))
     "keywords",
     [
         {},
+        {"alpha_bnn": AlphaBNN(tau=1, keep_prob=0.7, mc_samples=4)},
         {"alpha_bnn": AlphaBNN(keep_prob=0.7, mc_samples=4, layer_norm_after_dropout=True), "action_layer": 1},
         {
             "alpha_bnn": AlphaBNN(

@@ -37,7 +37,7 @@ def test_a_released_run_opens_and_continues(algorithm, tmp_path):
     assert records.read_record(path).final == records.reduce_run(KEPT / algorithm).final
 
     folder = shutil.copytree(KEPT / algorithm, tmp_path / "run")
-    assert train(algorithm, folder, 192, resume=True, **EXPECTED["settings"]) == 0
+    assert train(algorithm, folder, 192, resume=True, preset=None, **EXPECTED["settings"]) == 0
     assert len(progress(folder)) == 3
     np.testing.assert_allclose(load(folder).posterior(OBS).samples, expected["passes_after_resume"], atol=1e-3)
 
@@ -64,7 +64,7 @@ def test_a_run_of_format_2_opens_and_continues(algorithm, tmp_path):
         np.testing.assert_array_equal(rival.predict(OBS), actions)
 
     folder = shutil.copytree(kept / algorithm, tmp_path / "run")
-    assert train(algorithm, folder, 192, resume=True, **expected["settings"]) == 0
+    assert train(algorithm, folder, 192, resume=True, preset=None, **expected["settings"]) == 0
     np.testing.assert_allclose(load(folder).posterior(OBS).samples, expected["passes_after_resume"], atol=1e-3)
 
 
@@ -187,3 +187,14 @@ def test_vec_normalize_with_use_tf_comes_back_with_the_model(tmp_path):
     agent.save(tmp_path / "model")
     trpo_mpi.learn(network="mlp", env=second, total_timesteps=0, load_path=tmp_path / "model")
     assert (second.ob_rms.count, second.ret_rms.var) == (first.ob_rms.count + 1, first.ret_rms.var)
+
+
+@pytest.mark.parametrize("taus", [(0.85, None), (None, 0.85)])
+def test_weights_pass_between_a_fixed_tau_and_one_that_follows_the_error(taus, tmp_path):
+    spaces = tasks.Target.observation_space, tasks.Target.action_space
+    first, second = (PolicyWithValue(*spaces, alpha_bnn=AlphaBNN(tau=tau, keep_prob=1)) for tau in taus)
+    for variable in first.critic.trainable_variables[-2:]:
+        variable.assign_add(np.ones(variable.shape, np.float32))
+    first.save(tmp_path / "model.npz")
+    second.load(tmp_path / "model.npz")
+    np.testing.assert_allclose(second.posterior(OBS).mean, first.posterior(OBS).mean, atol=1e-5)

@@ -8,6 +8,7 @@ import tasks
 import tensorflow as tf
 from gymnasium import vector, wrappers
 from support import SMALL, learn, progress
+from tasks import normalized_observations, normalized_rewards, paying
 
 from baselines_bnn import evaluate, load, train
 from baselines_bnn.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
@@ -17,18 +18,6 @@ from baselines_bnn.errors import UsageError
 
 SHORT = SMALL["ppo"] | {"critic": "plain", "num_timesteps": 128}
 RAW = np.float32([[-0.9], [0.1], [0.7]])
-
-
-def paying():
-    return wrappers.TimeLimit(tasks.Constant(10.0), 10)
-
-
-def normalized_rewards():
-    return wrappers.RecordEpisodeStatistics(wrappers.NormalizeReward(paying()))
-
-
-def normalized_observations():
-    return wrappers.NormalizeObservation(tasks.make("Target"))
 
 
 def same_step(make):

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from support import energy_in_float64
 
 from baselines_bnn import AlphaBNN, CriticChoice
-from baselines_bnn.bnn.critic import build_q_function, build_value_function
+from baselines_bnn.bnn.critic import _AlphaCritic, build_q_function, build_value_function
 from baselines_bnn.bnn.masks import Masks, thin_groups
 from baselines_bnn.bnn.passes import dense_passes
 from baselines_bnn.errors import UsageError
+from baselines_bnn.nn.compiled import Compiled
 
 RNG = np.random.default_rng(0)
 OBS, ACTION, TARGETS = (np.float32(RNG.normal(size=shape)) for shape in [(9, 5), (9, 2), 9])
@@ -56,7 +57,7 @@ def one_pass_by_hand(weights, keep, option, activation, action_layer):
     ],
 )
 def test_passes_equal_k_separate_networks(sizes, activation, layer_norm, droq, action_layer):
-    option = AlphaBNN(keep_prob=0.9, mc_samples=4, layer_norm_after_dropout=droq)
+    option = AlphaBNN(tau=0.85, keep_prob=0.9, mc_samples=4, layer_norm_after_dropout=droq)
     critic, action = build(option, action_layer, hidden_sizes=sizes, activation=activation, layer_norm=layer_norm)
     masks, weights = critic.draw_masks(np.random.default_rng(2)), critic.network.get_state()
     expected = [one_pass_by_hand(weights, keep, option, activation, action_layer) for keep in zip(*masks.keep)]  # noqa: B905
@@ -93,7 +94,7 @@ def test_the_thin_form_equals_the_dense_one_with_gradients(activation, energy, a
 
 @pytest.mark.parametrize("sizes, layer_norm, action_layer", [((8,), False, None), ((8, 7, 6), True, 2)])
 def test_the_last_layers_product_equals_the_dense_form_with_gradients(sizes, layer_norm, action_layer):
-    option = AlphaBNN(keep_prob=0.6, mc_samples=5, dropout_layers="last")
+    option = AlphaBNN(tau=0.85, keep_prob=0.6, mc_samples=5, dropout_layers="last")
     critic, action = build(option, action_layer, hidden_sizes=sizes, layer_norm=layer_norm)
     masks = critic.draw_masks(np.random.default_rng(2))
 
@@ -123,7 +124,7 @@ def test_nearly_all_mask_sets_fit_the_thin_form(width, keep_prob):
 @pytest.mark.parametrize("alpha, energy", [(0, "example"), (0.5, "example"), (1, "minibatch")])
 @pytest.mark.parametrize("form", ["dense", "thin"])
 def test_the_loss_that_training_compiles_matches_float64_at_any_scale(form, alpha, energy):
-    option = AlphaBNN(alpha=alpha, energy=energy, keep_prob=0.9, mc_samples=6)
+    option = AlphaBNN(tau=0.85, alpha=alpha, energy=energy, keep_prob=0.9, mc_samples=6)
     (critic, _), rng = build(option, hidden_sizes=(32, 8)), np.random.default_rng(2)
     masks = critic.draw_masks(rng)
     assert masks.fits
@@ -247,3 +248,20 @@ def test_masks_keep_units_at_the_stated_rate():
 def test_an_impossible_setting_is_named(name, value):
     with pytest.raises(UsageError, match=name):
         AlphaBNN(**{name: value})
+
+
+@pytest.mark.parametrize("scale", [1e-2, 1, 1e6])
+def test_a_tau_that_follows_the_error_gives_eq_1_at_that_tau(scale):
+    critic, _ = build(AlphaBNN(keep_prob=0.6, mc_samples=5, relative_tau=4))
+    masks, rng = critic.draw_masks(np.random.default_rng(0)), np.random.default_rng(1)
+    obs = tf.constant(OBS)
+    passes, centre = _AlphaCritic.forward(critic, obs, masks, None).numpy(), critic.unmasked(obs, None).numpy()
+    np.testing.assert_allclose(critic.mean(OBS, masks), centre, atol=1e-5)
+    compiled, running = Compiled(critic.loss_and_gradients), None
+    for _ in range(2):
+        targets = np.float32(centre + scale * rng.normal(size=len(OBS)))
+        error = np.mean((centre.astype(float) - targets) ** 2)
+        running = error if running is None else 0.99 * running + 0.01 * error
+        energies = energy_in_float64(passes, targets, 0.5, 4 / running, "example")[0]
+        loss = compiled(OBS, targets, masks, None, 0.0)[0]
+        assert float(loss) == pytest.approx(error + energies.mean() * running / 2, rel=1e-3)

@@ -43,7 +43,7 @@ assert not {"tensorflow", "mpi4py.MPI", "mujoco", "pandas", "matplotlib", "scipy
         ("ppo --env Hopper --critic nowhere:Critic", "Cannot import 'nowhere'"),
         ("ppo --env Hopper --critic_widths 8 0", "critic_widths must be a whole number of at least 1"),
         ("ppo --env Hopper --log_info r", "none of a monitor's own"),
-        ("trpo --env Hopper --num_env 2000", "num_env (2000) exceeds timesteps_per_batch"),
+        ("trpo --env Hopper --preset paper --num_env 2000", "num_env (2000) exceeds timesteps_per_batch"),
         ("ddpg --env CartPole", "DDPG needs continuous actions"),
         ("ppo --env Hopper --resume", "--resume needs --log_dir"),
         ("ppo --env Hopper-v9", "its latest version is Hopper-v5"),
@@ -104,7 +104,7 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     [run] = (tmp_path / "logs").iterdir()
     lines = done.stdout.splitlines()
     assert done.stderr == "Notice: hopper-v1 is retired; running Hopper-v5.\n"
-    assert lines[0].startswith("PPO on Hopper-v5, α-BNN critic") and "steps/s" in lines[-2]
+    assert lines[0].startswith("PPO on Hopper-v5, paper preset, α-BNN critic") and "steps/s" in lines[-2]
     assert lines[-1].endswith(f"Results are in logs/{run.name}")
     files = {"metadata.json", "log.txt", "progress.csv", "0.monitor.csv", "model.npz", "best.npz", "checkpoint"}
     assert {path.name for path in run.glob("[!.]*")} == files
@@ -118,7 +118,7 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     labels = ["--reference", "ensemble", "--label", "quantiles:Quantiles", "Quantiles"]
     assert main("report", [str(project / "logs"), *labels, f"--out={project}/report"]) == 0
     heading, *rows = (project / "report" / "table1.tex").read_text().splitlines()[5:-2]
-    assert r"(drag=0.2), 1,024 steps, normalize\_returns, num\_env=8" in heading
+    assert r"(drag=0.2), 1,024 steps, num\_env=8, preset=tuned" in heading
     assert [row.split(" & ")[0] for row in rows] == [r"$\alpha$-{}BNN", "ensemble", "Quantiles"]
 
 

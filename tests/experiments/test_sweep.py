@@ -7,7 +7,6 @@ from support import ROOT, SMALL, launch, script, succeed
 
 from baselines_bnn.cli.main import main
 from baselines_bnn.experiments import grid, records
-from baselines_bnn.runs.algorithms import ALGORITHMS
 
 GRID = """
 algorithms = ["ppo", "trpo"]
@@ -27,18 +26,15 @@ def listed(capsys, *arguments):
     return capsys.readouterr().out.splitlines()
 
 
-@pytest.mark.parametrize(
-    "name, count", [("table1", 255), ("extensions", 25), ("ablations", 108), ("tuned", 300), ("unseen", 30)]
-)
+@pytest.mark.parametrize("name, count", [("table1", 255), ("extensions", 25), ("ablations", 108)])
 def test_built_in_sweeps_count_the_records_in_the_repository(name, count, capsys):
     finished = len(list(ROOT.glob(f"results/{name}/*.record.json")))
     assert listed(capsys, name)[-1] == f"{finished} of {count} runs finished"
 
 
-def test_the_tuned_sweep_takes_each_presets_own_critic_to_the_unseen_tasks():
+def test_the_tuned_sweep_runs_the_defaults():
     jobs = grid.expand(grid.read_grids(grid.BUILT_IN["tuned"]))
-    unseen = {job.name.rpartition("-preset")[0] for job in jobs if job.settings.env == "Ant-v5"}
-    assert unseen == {f"{name}-Ant-v5-{next(iter(ALGORITHMS[name].tuned))}" for name in ("ppo", "trpo", "ddpg")}
+    assert len(jobs) == 130 and all(job.name.partition("-preset=")[2].startswith("tuned-seed") for job in jobs)
 
 
 @pytest.mark.parametrize("encoded", [GRID.encode(), GRID.replace("\n", "\r\n").encode("utf-8-sig")])
@@ -46,7 +42,8 @@ def test_a_grid_goes_seed_by_seed_and_applies_settings_where_they_mean_something
     (tmp_path / "grid.toml").write_bytes(encoded)
     variants = ["ppo-Hopper-v5-plain", "ppo-Hopper-v5-alpha", "ppo-Hopper-v5-alpha-alpha=0"]
     variants += [f"trpo-Hopper-v5-{critic}-max_kl=0.02" for critic in ("plain", "alpha-alpha=0.5", "alpha-alpha=0")]
-    names = [job.name for job in grid.expand(grid.read_grids(tmp_path / "grid.toml"))]
+    grids = [grid.override(one, {"settings": {"preset": "paper"}}) for one in grid.read_grids(tmp_path / "grid.toml")]
+    names = [job.name for job in grid.expand(grids)]
     assert names == [f"{variant}-seed{seed}" for seed in (1, 2) for variant in variants]
 
 

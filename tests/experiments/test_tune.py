@@ -117,7 +117,16 @@ def test_flags_groups_and_a_critics_own_part_of_the_space(formula, tmp_path, cap
         mc_samples = { low = 2, high = 4 }
         [critics.alpha.settings]
         mc_samples = 9"""
-    flags = ["--trials=10", "--critic=ensemble", "--lam=0.3", "--env_kwargs", "g=5", "--ranks=2", "--finalists=0"]
+    flags = [
+        "--preset=paper",
+        "--trials=10",
+        "--critic=ensemble",
+        "--lam=0.3",
+        "--env_kwargs",
+        "g=5",
+        "--ranks=2",
+        "--finalists=0",
+    ]
     assert tune(tmp_path, *flags, space=space, envs=["Pendulum"]) == 0
     assert "--energy has no effect without --critic alpha" in capsys.readouterr().err
     ran = [job.settings for job in formula.jobs]
@@ -161,7 +170,7 @@ def test_the_initial_deviation_is_searched_only_where_a_task_has_one(envs, varie
         ("[settings]\ncg_iters = { low = 1.5, high = 3 }", [], "whole number"),
         ("[settings]\nenv_kwargs = { g = 5 }", [], "env_kwargs is the same for all trials"),
         ("[settings]\nnum_timesteps = [10, 20]", [], "num_timesteps is the same for all trials"),
-        ("[settings]\nvf_batch_size = [2000, 3000]", [], "exceeds timesteps_per_batch"),
+        ("[settings]\ntimesteps_per_batch = 1024\nvf_batch_size = [2000, 3000]", [], "exceeds timesteps_per_batch"),
         (SPACE, ["--max_kl=0.1"], "nothing to search"),
         (SPACE, ["--eval_interval=0"], "cannot turn evaluation off"),
         (SPACE, ["--trials=0"], "trials must be"),

@@ -41,7 +41,7 @@ def test_a_rare_feature_is_not_magnified_and_a_normal_one_keeps_its_deviation():
     rng, normalizer = np.random.default_rng(0), UnitFreeMeanStd((4,))
     for _ in range(20):
         normalizer.update(
-            np.column_stack([rng.normal(7, 3, 5000), rng.random((5000, 2)) < [1e-2, 1e-4], np.full(5000, 0.1)])
+            np.column_stack([rng.normal(7, 3, 5000), np.arange(5000)[:, None] < [50, 1], np.full(5000, 0.1)])
         )
     assert normalizer.std.tolist() == pytest.approx([3, 0.4, 0.4, np.inf], rel=0.05)
 

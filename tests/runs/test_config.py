@@ -62,7 +62,7 @@ def test_every_setting_through_every_way_in(algorithm, tmp_path, capsys):
     cls, file, metadata = ALGORITHMS[algorithm], tmp_path / "settings.toml", tmp_path / "metadata.json"
     package = cls.module.split(".")[1]
     for name, values in other_values(algorithm).items():
-        given = {"env": TASK, **values}
+        given = {"env": TASK, "preset": "paper", **values}
         expected = cls.resolve(given)
         assert getattr(expected, name) == values[name]
 
@@ -82,7 +82,7 @@ def test_every_setting_through_every_way_in(algorithm, tmp_path, capsys):
             "critics": [expected.critic],
             "seeds": [expected.seed],
         }
-        rest = {key: value for key, value in values.items() if key not in ("env", "critic", "seed")}
+        rest = {key: value for key, value in given.items() if key not in ("env", "critic", "seed")}
         file.write_text(f"{as_toml(axes)}[settings]\n{as_toml(rest)}")
         sets = [word for key, value in rest.items() for word in ("--set", key, ",".join(words(value)))]
         for arguments in ([str(file), "--trust"], [*as_flags(axes), *sets]):
@@ -97,8 +97,9 @@ def test_every_setting_through_every_way_in(algorithm, tmp_path, capsys):
         assert name not in of_the_script or name in of_paper
 
         if name in of_the_script or name in ALPHA_FLAGS:  # baselines' own command has other defaults for the rest
+            tau = {"dropout_tau_V": expected.dropout_tau_V} if expected.dropout_tau_V else {}
             arguments = [f"--alg={package}", f"--env={TASK}", f"--log_path={tmp_path}"]
-            arguments += [f"--{key}={value}" for key, value in ({"critic": "alpha"} | values).items()]
+            arguments += [f"--{key}={value}" for key, value in ({"critic": "alpha"} | tau | values).items()]
             called = reaching("baselines_bnn.run.train", partial(run.main, arguments)).args
             of_run = {**vars(called[0]), **called[1]}
             for key in {name, "alpha_bnn", "critic_l2_reg"} & of_the_script.keys():
@@ -134,7 +135,9 @@ def test_paper_leaves_to_its_caller_what_it_was_not_given():
     ],
 )
 def test_an_idle_flag_gets_a_notice(algorithm, given, notice, capsys):
-    reaching("baselines_bnn.runs.training.RunKeeper", partial(train, algorithm, **{"env": TASK} | given))
+    reaching(
+        "baselines_bnn.runs.training.RunKeeper", partial(train, algorithm, **{"env": TASK, "preset": "paper"} | given)
+    )
     [found] = capsys.readouterr().err.splitlines()
     assert notice in found
 

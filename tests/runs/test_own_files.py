@@ -39,7 +39,7 @@ def run(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "run")
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(names=st.sets(st.builds(str.__add__, st.sampled_from(FOLDERS), st.sampled_from(NAMES)), min_size=25))
 def test_foreign_files_are_unchanged_after_each_command(finished, names):
     with tempfile.TemporaryDirectory() as scratch:

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from support import resolve
 
 from baselines_bnn import evaluate, train
-from baselines_bnn.bnn.kinds import kind_of_critic
 from baselines_bnn.experiments.grid import expand
 from baselines_bnn.runs.algorithms import ALGORITHMS
 from baselines_bnn.runs.config import changes
 from baselines_bnn.storage.archives import stamp
+from baselines_bnn.training.settings import ALPHA_FLAGS
 
 
 def tuned(algorithm, ranks=1, **flags):
@@ -18,15 +18,18 @@ def tuned(algorithm, ranks=1, **flags):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_a_recipe_has_a_posterior_no_idle_value_and_no_table_of_tasks(algorithm):
-    assert kind_of_critic(tuned(algorithm).critic).has_passes
-    for critic, recipe in ALGORITHMS[algorithm].tuned.items():
-        found = [
-            tuned(algorithm, critic=critic, env=env).as_json() | {"env": ""} for env in ("Hopper", "HalfCheetah", "Ant")
-        ]
-        assert found[0] == found[1] == found[2] and recipe.items() <= found[0].items()
-    assert tuned(algorithm, critic="l2").gamma == tuned(algorithm, critic="plain").gamma
-    assert tuned(algorithm, load_path="other", eval_interval=0).load_path == "other"
+def test_one_recipe_is_the_default_on_every_task_and_with_every_critic(algorithm):
+    usual = resolve(algorithm, {"env": "Hopper"}).as_json()
+    assert (usual["preset"], usual["critic"], usual["dropout_tau_V"]) == ("tuned", "alpha", None)
+    assert ALGORITHMS[algorithm].tuned.items() <= usual.items()
+    assert tuned(algorithm, env="HalfCheetah").as_json() == usual | {"env": "HalfCheetah"}
+    for critic in ("plain", "l2", "ensemble"):
+        changed = {name for name, value in tuned(algorithm, critic=critic).as_json().items() if value != usual[name]}
+        assert changed <= {"critic", "critic_l2_reg", "target_q", "target_pessimism", *ALPHA_FLAGS}
+    assert (
+        tuned(algorithm, dropout_tau_V=2).option().tau == 2
+        and resolve(algorithm, {"preset": "paper"}).option().tau == 0.85
+    )
 
 
 def test_flags_beat_the_file_which_beats_the_preset(tmp_path):
@@ -44,7 +47,7 @@ def test_ranks_and_copies_together_do_what_one_would(ranks, copies):
             getattr(alone, name) for name in alone.sizes
         ]
     alone, shared = tuned("ddpg"), tuned("ddpg", ranks, num_env=copies)
-    assert shared.nb_train_steps == shared.nb_rollout_steps * copies * ranks
+    assert shared.train_ratio == alone.train_ratio
     assert shared.batch_size * ranks == alone.batch_size
     assert shared.steps_per_iteration * ranks == pytest.approx(alone.steps_per_iteration, rel=0.05)
 

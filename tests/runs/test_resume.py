@@ -10,9 +10,9 @@ from baselines_bnn.runs import checkpoints
 # Each has as much state as it can: moving scales, several mask sets, both kinds of noise, a replay buffer that wraps.
 SETTINGS = {
     "ppo": {"mc_samples": 3, "keep_prob_V": 0.5, "normalize_returns": True, "mask_refresh": "minibatch"},
-    "trpo": {"mc_samples": 3, "keep_prob_V": 0.5, "sample_dropout": True, "mask_refresh": "never"},
+    "trpo": {"preset": "tuned", "sample_dropout": True},
     "ddpg": {
-        "mc_samples": 3, "keep_prob_V": 0.5, "normalize_returns": True, "target_q": "lower",
+        "preset": "tuned", "num_env": 2, "nb_rollout_steps": 16, "random_steps": 32, "n_step": 4,
         "noise_type": "adaptive-param_0.2,ou_0.2",
     },
 }  # fmt: skip
@@ -47,7 +47,10 @@ def test_a_killed_run_continues_exactly(algorithm, ranks, tmp_path, capsys):
         return capsys.readouterr().out
 
     finish("whole")
-    assert launch(command("killed"), ranks, EVENT=f"SIGKILL:{ranks - 1}:350").returncode != 0
+    assert (
+        launch(command("killed"), ranks, EVENT=f"SIGKILL:{ranks - 1}:{350 // settings.get('num_env', 1)}").returncode
+        != 0
+    )
     assert len(progress(tmp_path / "killed")) == 5  # two rows past its checkpoint
     output = finish("killed")
     assert f"Resuming at {192 * ranks} steps" in output and "not exact" not in output

@@ -101,8 +101,8 @@ def test_a_long_episode_is_played_to_its_end_and_a_cut_is_reported(tmp_path, cap
 def test_a_vector_gets_the_gradient_steps_of_as_many_copies(tmp_path):
     keywords = {"preset": "tuned", "num_timesteps": 8, "num_hidden": 8, "nb_epoch_cycles": 1, "eval_interval": 0}
     train("ddpg", gymnasium.make_vec("Pendulum-v1", 4), log_dir=tmp_path, **keywords)
-    copies = ALGORITHMS["ddpg"].resolve(keywords | {"num_env": 4})
-    assert read_metadata(tmp_path)["settings"]["nb_train_steps"] == copies.nb_train_steps > copies.nb_rollout_steps
+    copies = ALGORITHMS["ddpg"].resolve(keywords | {"num_env": 4, "env": "Pendulum"}).as_json()
+    assert read_metadata(tmp_path)["settings"] | {"env": "Pendulum"} == copies
 
 
 @pytest.mark.parametrize("vector", [False, True])

@@ -25,7 +25,7 @@ from baselines_bnn.system import mpi
 from baselines_bnn.trpo_mpi import trpo_mpi
 
 comm, results = MPI.COMM_WORLD, {}
-option, network = AlphaBNN(keep_prob=0.5, mc_samples=3), mlp(1, 6)
+option, network = AlphaBNN(tau=0.85, keep_prob=0.5, mc_samples=3), mlp(1, 6)
 logger.configure(Path(sys.argv[1]).parent, [])
 np.random.seed(0)
 pi = PolicyWithValue(Box(-9, 9, (3,)), Box(-9, 9, (2,)), network=network, alpha_bnn=option)

@@ -49,6 +49,9 @@ class Search:
         terms |= {name: getattr(plan, name) for name in ("ranks", "seeds_per_trial", "first_seed")}
         terms["num_timesteps"] = self.cls(**self.space.fixed).num_timesteps
         self._history = History.continued(self._path, terms)
+        if any(trial.flags.get("preset") == "paper" for trial in self._history.trials):
+            for flags in (self.space.fixed, *self.space.starts):
+                flags.setdefault("preset", "paper")
         in_space = [self.given, *self.space.choices()]
         require_trusted(self._path, (trial.flags for trial in self._history.trials), in_space, plan.trust)
         if (self.folder / "best.toml").exists() and not self._path.exists():

@@ -51,6 +51,8 @@ class History:
                 Trial(**one | {name: [Result(**result) for result in one[name]] for name in ("results", "reruns")})
                 for one in saved["trials"]
             ]
+            for trial in trials if saved["version"] < 3 else ():  # the default was another then
+                trial.flags = {"preset": "paper"} | trial.flags
             return cls(dict(saved["terms"]), float(saved["seconds"]), trials)
 
     @classmethod
