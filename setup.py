@@ -35,8 +35,9 @@ setup(
         "pandas>=2.2.2",
         "matplotlib>=3.9",
         "rich>=13",
+        "joblib>=1.5",  # for the pickles that baselines saved
         "imageio[ffmpeg]>=2.36",
     ],
-    extras_require={"tune": ["optuna>=5", "tomli-w>=1"], "wandb": ["wandb>=0.32"]},
+    extras_require={"onnx": ["tf2onnx>=1.17"], "tune": ["optuna>=5", "tomli-w>=1"], "wandb": ["wandb>=0.32"]},
     entry_points={"console_scripts": ["baselines-bnn = baselines_bnn.cli.main:main"]},
 )

@@ -1,5 +1,8 @@
 """A trained agent, as users ask it questions. It is arrays and NumPy code, and imports no TensorFlow."""
 
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,8 @@ from baselines_bnn.agents import calibration
 from baselines_bnn.agents.actors import StochasticActor
 from baselines_bnn.agents.calibration import Calibration
 from baselines_bnn.agents.evaluation import check_play, runner_for
+from baselines_bnn.agents.familiarity import Familiarity
+from baselines_bnn.agents.logged import LOGGED, logged_episodes
 from baselines_bnn.agents.model import Model, UserCode
 from baselines_bnn.agents.model_files import fitted_to, save_model
 from baselines_bnn.agents.watch import Watch
@@ -71,8 +76,26 @@ class Agent(Model):
         return self._spread_limits[quantile]
 
     def unfamiliar(self, obs: Observations, quantile: float = 0.99) -> np.ndarray:
-        """[B] booleans: whether the spread exceeds `spread_limit(quantile)`."""
-        return self.posterior(obs).std > self.spread_limit(quantile)
+        """[B] booleans: whether an observation is farther from the known states than that share of the agent's own."""
+        check("quantile", quantile, UNIT)
+        return self.familiarity(np.atleast_2d(self.flatten(obs))) > self.familiarity.limit(quantile)
+
+    def novelty(self, obs: Observations) -> np.ndarray:
+        """[B], the distance to the nearest known states. `unfamiliar` flags values above 1."""
+        return self.familiarity(np.atleast_2d(self.flatten(obs))) / self.familiarity.limit(0.99)
+
+    @cached_property
+    def familiarity(self) -> Familiarity:
+        if not len(self.known_states):
+            raise UsageError("No state is familiar to this agent yet: train it, or calibrate it.")
+        return Familiarity(self.known_states)
+
+    @property
+    def known_states(self) -> np.ndarray:
+        """A sample from the end of training, and one from the calibration while that holds."""
+        fitted, trained = self.calibration, self.saved["rank_state"]["familiar"]
+        holds = fitted and fitted.states is not None and fitted.fingerprint == self.fingerprint
+        return np.concatenate([trained, fitted.states]) if fitted and holds else trained
 
     def calibrate(
         self,
@@ -83,24 +106,35 @@ class Agent(Model):
         deterministic: bool = True,
         gamma: float | None = None,
         max_steps: int | None = None,
+        data: Iterable[Mapping[str, Any]] | None = None,
     ) -> None:
-        """Play whole episodes, as `evaluate` does, and fit `return_interval` and `watch` to them.
+        """Fit `return_interval` and `watch` to whole episodes, which are played or else given as `data`.
 
         `gamma` is the return's discount, by default that of training. `save` keeps the result.
         """
         check("gamma", gamma, UNIT)
         check_play(episodes, seed, max_steps)
-        if episodes < 2:
+        if data is not None and env is not None:
+            raise UsageError("Give calibrate an environment or data, not both.")
+        played = None if data is None else logged_episodes(self, data, self.flatten)
+        if (episodes if played is None else len(played)) < 2:
             raise UsageError("Calibration needs at least 2 episodes, and 38 for the default false_alarms.")
         if (gamma := self.trained_gamma if gamma is None else gamma) is None:
             notice(f"This agent's discount is not known, so its returns are discounted by {(gamma := 0.99)}.")
-        with runner_for(self, env) as (runner, task):
-            played = calibration.play(self, runner, int(episodes), int(seed), deterministic, max_steps)
-            limit = min(filter(None, (max_steps, runner.wrappings[0].time_limit())), default=None)
-        if self.calibrated_on not in (None, task.label):
-            notice(f"The calibration for {self.calibrated_on} is replaced by one for {task.label}.")
-        fitted = Calibration.fit(self, played, float(gamma), limit and int(limit), int(seed))
-        self.calibration = fitted._replace(task=task.label)
+        limit, label = max_steps, LOGGED
+        if played is None:
+            with runner_for(self, env) as (runner, task):
+                played = calibration.play(self, runner, int(episodes), int(seed), deterministic, max_steps)
+                limit, label = (
+                    min(filter(None, (max_steps, runner.wrappings[0].time_limit())), default=None),
+                    task.label,
+                )
+        if self.calibrated_on not in (None, label):
+            notice(f"The calibration for {self.calibrated_on} is replaced by one for {label}.")
+        self.calibration = Calibration.fit(self, played, float(gamma), limit and int(limit), int(seed))._replace(
+            task=label
+        )
+        vars(self).pop("familiarity", None)
 
     def return_interval(
         self, obs: Observations, level: float = 0.9, steps_left: ArrayLike | None = None
@@ -146,10 +180,10 @@ class Agent(Model):
         self.__dict__ = vars(loaded)
 
     def export(self, path: PathLike) -> None:
-        """Write a SavedModel with `act` and `posterior` signatures on batches of raw observations."""
+        """Write a graph on batches of raw observations: one ONNX file if `path` ends in .onnx, or else a SavedModel."""
         from baselines_bnn.agents.export import export
 
-        export(self, path)
+        export(self, self.familiarity if len(self.known_states) else None, Path(path).expanduser())
 
     def saved_form(self) -> State:
         own = {"gamma": self.trained_gamma, "calibration": self.calibration and self.calibration._asdict()}

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from baselines_bnn.agents.detector import Detector, Steps, as_steps
 from baselines_bnn.agents.episodes import Episode, play_episode, report_cuts
+from baselines_bnn.agents.familiarity import MOST_STATES
 from baselines_bnn.agents.forecast import Forecast
 from baselines_bnn.agents.model import Model
 from baselines_bnn.console.progress import ProgressDisplay
@@ -57,6 +58,8 @@ class Calibration(NamedTuple):
     timed: Forecast | None
     detector: Detector
     task: str | None = None  # its label; files up to format 2 have none
+    states: np.ndarray | None = None  # a sample of its observations
+    rewards: Sequence[float] = (-np.inf, np.inf)  # the least and the greatest that it saw
 
     @staticmethod
     def fit(
@@ -72,7 +75,11 @@ class Calibration(NamedTuple):
             clocked = [(*_with_clock(x, time_limit - np.arange(len(x)), gamma, time_limit), y) for x, y in pairs]
             timed = Forecast.fit([(x, y / horizon) for x, horizon, y in clocked], rng)
         detector = Detector.fit([steps_of(agent, episode) for episode in episodes], rng)
-        return Calibration(agent.fingerprint, gamma, time_limit, Forecast.fit(pairs, rng), timed, detector)
+        fitted = Calibration(agent.fingerprint, gamma, time_limit, Forecast.fit(pairs, rng), timed, detector)
+        share = MOST_STATES / sum(len(one.obs) for one in episodes)
+        states = np.concatenate([one.obs[rng.random(len(one.obs)) < share] for one in episodes])
+        rewards = np.concatenate([one.rewards for one in episodes])
+        return fitted._replace(states=states, rewards=(rewards.min(), rewards.max()))
 
     @staticmethod
     def rebuild(saved: State) -> "Calibration":
@@ -84,7 +91,8 @@ class Calibration(NamedTuple):
         """[2, B] from flat observations [B, n]."""
         x = _inputs(agent, flat)
         if steps_left is None:
-            return self.untimed.interval(x, level)
+            longest = _horizon(np.array([self.time_limit or np.inf]), self.gamma)
+            return self._possible(self.untimed.interval(x, level), longest)
         if not (self.timed and self.time_limit):
             raise UsageError("steps_left needs a time limit, and the calibration had none: give calibrate max_steps.")
         left = np.asarray(steps_left)
@@ -93,7 +101,13 @@ class Calibration(NamedTuple):
         if not np.all((left >= 0) & (left <= self.time_limit) & (left == np.round(left))):
             raise UsageError(f"steps_left must be whole, and between 0 and the time limit of {self.time_limit:,}.")
         x, horizon = _with_clock(x, np.broadcast_to(left, len(x)), self.gamma, self.time_limit)
-        return self.timed.interval(x, level) * horizon
+        return self._possible(self.timed.interval(x, level) * horizon, horizon)
+
+    def _possible(self, ends: np.ndarray, horizon: np.ndarray) -> np.ndarray:
+        """Within what the rewards seen can add up to, in one step or in as many as are left."""
+        with np.errstate(invalid="ignore"):  # 0 · infinity is NaN, which fmin and fmax pass over
+            least, most = (np.multiply.outer(reward, [np.minimum(horizon, 1), horizon]) for reward in self.rewards)
+        return np.fmin(np.fmax(ends, np.fmin(*least)), np.fmax(*most))
 
     def trace(self, agent: Model, episode: Episode, level: float, false_alarms: float) -> Trace:
         steps = len(episode.rewards)
@@ -111,5 +125,9 @@ def _inputs(agent: Model, flat: np.ndarray) -> np.ndarray:
 
 def _with_clock(x: np.ndarray, left: np.ndarray, gamma: float, limit: int) -> tuple[np.ndarray, np.ndarray]:
     """The inputs with the time, and the sum of the discounts to come. A return is fitted as a multiple of that."""
-    horizon = left.astype(float) if gamma == 1 else (1 - gamma ** left.astype(float)) / (1 - gamma)
+    horizon = _horizon(left, gamma)
     return np.column_stack([x, left / limit, horizon, np.log1p(left)]), horizon
+
+
+def _horizon(left: np.ndarray, gamma: float) -> np.ndarray:
+    return left.astype(float) if gamma == 1 else (1 - gamma ** left.astype(float)) / (1 - gamma)

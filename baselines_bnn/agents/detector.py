@@ -13,6 +13,7 @@ from baselines_bnn.nn.regression import Regression, Standard
 RATE = 1 / 30  # the newest step's weight in the running mean of the signals
 _DIRECTIONS = 128  # of the signals' covariance that are kept; the others share one variance
 _SHRINKAGE = 0.05
+_LEAST_DEVIATION = 0.03  # of a signal's running mean; that of independent errors is about 0.13
 _LOG_SCALES = (-5.0, 2.0)
 
 Steps = tuple[np.ndarray, np.ndarray]  # see `as_steps`
@@ -32,6 +33,7 @@ class Detector(NamedTuple):
     gains: np.ndarray  # 1 / variance along each direction, less `rest`
     rest: float
     peaks: Scores
+    peaks_without_rewards: Scores | None = None  # format 2 has none
 
     @staticmethod
     def fit(episodes: Sequence[Steps], rng: np.random.Generator) -> "Detector":
@@ -42,26 +44,46 @@ class Detector(NamedTuple):
         mean: Any = sum(Errors.of(model, *one).signals().sum(axis=0) for one in first) / sum(len(x) for x, _ in first)
         each = int(np.clip(2e6 / len(mean), 200, 20_000) / len(first)) + 1
         rows = np.concatenate([rng.choice(_running(Errors.of(model, *one).signals() - mean), each) for one in first])
-        usual = Standard(mean, np.sqrt(np.mean(rows**2, axis=0)) + 1e-3)
+        # A target that mostly stands still, such as a contact flag, moves in bursts that no small model foresees.
+        moves = sum((y != np.median(y, axis=0)).sum(axis=0) for _, y in first) / sum(len(y) for _, y in first)
+        deviation = np.maximum(np.sqrt(np.mean(rows**2, axis=0)), _LEAST_DEVIATION)
+        usual = Standard(mean, np.where(np.tile((moves > 0) & (moves < 0.5), 3), np.inf, deviation))
         _, lengths, directions = np.linalg.svd(rows / usual.std, full_matrices=False)
         variances = lengths**2 / len(rows)
         rest = 1 / (variances[_DIRECTIONS:].sum() / max(len(mean) - _DIRECTIONS, 1) + _SHRINKAGE)
         gains = 1 / (variances[:_DIRECTIONS] + _SHRINKAGE) - rest
         unset = Detector(model, usual, directions[:_DIRECTIONS].T.copy(), gains, rest, Scores(0, np.zeros(0)))
-        return unset._replace(peaks=Scores.of([unset.scores(one).max(keepdims=True) for one in second]))
+        full, blind = (
+            Scores.of([unset.scores(one, seen).max(keepdims=True) for one in second]) for seen in (True, False)
+        )
+        return unset._replace(peaks=full, peaks_without_rewards=blind)
 
     @staticmethod
     def rebuild(saved: Sequence[Any]) -> "Detector":
-        model, usual, directions, gains, rest, peaks = saved
-        return Detector(Regression.rebuild(model), Standard(*usual), directions, gains, rest, Scores(*peaks))
+        model, usual, directions, gains, rest, *peaks = saved
+        return Detector(
+            Regression.rebuild(model),
+            Standard(*usual),
+            directions,
+            gains,
+            rest,
+            *(one and Scores(*one) for one in peaks),
+        )
 
-    def threshold(self, false_alarms: float) -> float:
+    def threshold(self, false_alarms: float, with_rewards: bool = True) -> float:
         """A little above the limit, since one step and a whole episode round differently."""
-        return 1.001 * self.peaks.limit(false_alarms, f"false_alarms={false_alarms:g}") + 1e-6
+        peaks = self.peaks if with_rewards else self.peaks_without_rewards or self.peaks
+        return 1.001 * peaks.limit(false_alarms, f"false_alarms={false_alarms:g}") + 1e-6
 
-    def scores(self, episode: Steps) -> np.ndarray:
+    def scores(self, episode: Steps, with_rewards: bool = True) -> np.ndarray:
         """[T]."""
-        return self.distance(_running(self.usual(Errors.of(self.model, *episode).signals())))
+        return self.distance(_running(self.standardized(Errors.of(self.model, *episode), with_rewards)))
+
+    def standardized(self, errors: "Errors", with_rewards: bool) -> np.ndarray:
+        """The reward is the last target, and without it its signals count as ordinary."""
+        signals, size = self.usual(errors.signals()), errors.error.shape[-1]
+        signals[..., size - 1 :: size] *= with_rewards
+        return signals
 
     def distance(self, means: np.ndarray) -> Any:
         along = means @ self.directions

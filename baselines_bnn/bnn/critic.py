@@ -148,6 +148,7 @@ class _AlphaCritic(Critic):
         super().__init__(network, penalized)
         self.alpha_bnn, self.mc_samples = alpha_bnn, alpha_bnn.mc_samples
         self._widths = [layer.width for layer in network.hidden][-1 if alpha_bnn.dropout_layers == "last" else 0 :]
+        self._one_product = alpha_bnn.dropout_layers == "last" and not alpha_bnn.layer_norm_after_dropout
         thin = has_thin_form(network, alpha_bnn)
         self._groups = thin_groups(self._widths[0], alpha_bnn.keep_prob, self.mc_samples) if thin else ()
 
@@ -165,8 +166,9 @@ class _AlphaCritic(Critic):
     def _trained_part(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
         if masks.dropped is not None:
             return thin_passes(self.network, obs, action, masks, self.alpha_bnn, self._groups)
-        one_product = self.alpha_bnn.dropout_layers == "last" and not self.alpha_bnn.layer_norm_after_dropout
-        return (last_layer_passes if one_product else dense_passes)(self.network, obs, action, masks, self.alpha_bnn)
+        if self._one_product:
+            return last_layer_passes(self.network, self.network.features(obs, action), masks, self.alpha_bnn)
+        return dense_passes(self.network, obs, action, masks, self.alpha_bnn)
 
     def data_term(self, passes: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         energy = alpha_energy if self.alpha_bnn.energy == "example" else minibatch_energy
@@ -190,23 +192,31 @@ class _UnitFreeCritic(_AlphaCritic):
         super().__init__(network, penalized, alpha_bnn)
         self.running_error = tf.Variable(0.0, trainable=False)
 
+    def _heads(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+        """The passes as they are fitted [K, B], and the centre [B]. Where they share features, one gradient serves both."""
+        if not self._one_product or self.prior:
+            return super().forward(obs, masks, action), self.unmasked(obs, action)
+        features = self.network.features(obs, action)
+        passes = last_layer_passes(self.network, features, masks, self.alpha_bnn)
+        return passes, self.network.centre.linear(features)[:, 0]
+
     def forward(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
-        passes = super().forward(obs, masks, action)
-        return passes - tf.reduce_mean(passes, axis=0) + self.unmasked(obs, action)
+        passes, centre = self._heads(obs, masks, action)
+        return passes - tf.reduce_mean(passes, axis=0) + centre
 
     def unmasked(self, obs: tf.Tensor, action: tf.Tensor | None) -> tf.Tensor:
         return self.network.centre.linear(self.network.features(obs, action))[:, 0]
 
     def cautious(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
         """The passes keep their lean where it is downwards."""
-        passes = super().forward(obs, masks, action)
-        return passes - tf.nn.relu(tf.reduce_mean(passes, axis=0) - self.unmasked(obs, action))
+        passes, centre = self._heads(obs, masks, action)
+        return passes - tf.nn.relu(tf.reduce_mean(passes, axis=0) - centre)
 
     def training_loss(self, obs: tf.Tensor, targets: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tf.Tensor:
         """`targets` is [B], or [2, B] if the centre and the passes each have their own."""
         of_centre, of_passes = tf.unstack(targets) if targets.shape.rank == 2 else (targets, targets)
-        passes = super().forward(obs, masks, action)
-        error = tf.reduce_mean(squared_errors(self.unmasked(obs, action)[None], of_centre))
+        passes, centre = self._heads(obs, masks, action)
+        error = tf.reduce_mean(squared_errors(centre[None], of_centre))
         earlier, latest = tf.identity(self.running_error), tf.stop_gradient(error)
         self.running_error.assign(tf.where(earlier > 0, earlier + _ERROR_RATE * (latest - earlier), latest))
         return error + self.data_term(passes, of_passes)

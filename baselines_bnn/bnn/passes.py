@@ -22,13 +22,11 @@ def dense_passes(
     return network.output.linear(x)[..., 0]
 
 
-def last_layer_passes(
-    network: Network, obs: tf.Tensor, action: tf.Tensor | None, masks: Masks, option: AlphaBNN
-) -> tf.Tensor:
+def last_layer_passes(network: Network, features: tf.Tensor, masks: Masks, option: AlphaBNN) -> tf.Tensor:
     """[K, B] where only the last hidden layer is masked: each mask makes its own output weights for the features."""
     weights = network.output.variables
     readout = tf.cast(masks.keep[-1], tf.float32) * (weights["w"][:, 0] / option.keep_prob)  # [K, H]
-    return tf.matmul(readout, network.features(obs, action), transpose_b=True) + weights["b"]
+    return tf.matmul(readout, features, transpose_b=True) + weights["b"]
 
 
 def has_thin_form(network: Network, option: AlphaBNN) -> bool:

@@ -97,3 +97,10 @@ class PeriodicRecorder(EitherWrapper):
         if self._film:
             self._film.close()
         super().close()
+
+
+def load_osmesa() -> None:
+    """Call this before TensorFlow is imported: OSMesa's LLVM crashes if it is loaded after TensorFlow's."""
+    prepare_rendering(window=False)
+    if os.environ.get("MUJOCO_GL") == "osmesa" and (library := ctypes.util.find_library("OSMesa")):
+        ctypes.CDLL(library, ctypes.RTLD_GLOBAL)

@@ -15,6 +15,7 @@ from gymnasium import spaces
 
 from baselines_bnn.agents.actors import Actions
 from baselines_bnn.agents.agent import Agent
+from baselines_bnn.agents.familiarity import MOST_STATES
 from baselines_bnn.agents.model import UserCode, needs_user_code
 from baselines_bnn.agents.model_files import fitted_to
 from baselines_bnn.bnn.masks import Masks
@@ -24,6 +25,7 @@ from baselines_bnn.envs.description import Task
 from baselines_bnn.envs.normalizing import Normalizers
 from baselines_bnn.envs.spaces import ObservationCodec, as_gymnasium_space, describe_space
 from baselines_bnn.envs.types import Space
+from baselines_bnn.learners import tensorflow1
 from baselines_bnn.learners.value import ValueFunction
 from baselines_bnn.nn.compiled import FlatView, change_detector
 from baselines_bnn.nn.layers import Network
@@ -35,8 +37,8 @@ from baselines_bnn.storage.user_code import Builder
 from baselines_bnn.system.runtime import require_eager
 
 _GRAPH_MEMBERS = ("pd", "vf", "vpred", "vpred_mc_mean", "vpred_dropout_networks", "variance", "actor_tf", "critic_tf")
-_FAMILIAR_ROWS = 2048
-_FAMILIAR_STRIDE = 16  # so the rows span the last 32,768 steps
+_FAMILIAR_SHARE = 1 / 16  # so the known states span the last 32,768 steps
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples pick steps evenly, in step with no episode's length
 
 
 def _asking_the_agent(name: str) -> Callable[..., Any]:
@@ -74,6 +76,7 @@ class Learner:
         self.env_normalizers: list[Normalizers] = []  # of each copy of the environment that it trains on
         self.extras: State = {"clips_actions": "BASELINES_BNN_LEGACY" not in os.environ}  # baselines' did not
         self._familiar: np.ndarray = np.zeros((0, self.observations.size), np.float32)
+        self._steps_seen = 0
         self._rng = np.random.default_rng(np.random.randint(2**31))  # for users' calls; training has its own streams
         self._lock, self._agent, self._agent_is_of = (
             threading.Lock(),
@@ -91,6 +94,7 @@ class Learner:
     posterior = _asking_the_agent("posterior")
     spread_limit = _asking_the_agent("spread_limit")
     unfamiliar = _asking_the_agent("unfamiliar")
+    novelty = _asking_the_agent("novelty")
     return_interval = _asking_the_agent("return_interval")
     watch = _asking_the_agent("watch")
 
@@ -116,8 +120,18 @@ class Learner:
 
     def load(self, load_path: PathLike) -> None:
         """Take the weights, masks and normalisers of a saved agent with the same spaces and networks."""
+        if old := tensorflow1.read(load_path):
+            return self.load_tensorflow1(old, load_path)
         path = model_path(load_path)
         self.load_saved(load_tree(path, "model"), path)
+
+    def load_tensorflow1(self, variables: Arrays, path: PathLike, name: str = "pi") -> None:
+        """Take the variables of baselines' agent of that name."""
+        saved = self.saved_form()
+        state = tensorflow1.as_state(variables, name, saved, path)
+        self.restore(
+            saved | {"state": state, "extras": {"clips_actions": self.extras.get("clips_actions", True)}}, False
+        )
 
     def _loaded(self, load_path: PathLike) -> Agent:
         self.load(load_path)
@@ -225,8 +239,9 @@ class Learner:
 
     def remember(self, flat: np.ndarray) -> None:
         """Keep a sample of the latest training observations, as the yardstick of `unfamiliar`."""
-        sample = flat[::_FAMILIAR_STRIDE].astype(np.float64 if self.unit_free else np.float32)
-        self._familiar = np.concatenate([self._familiar, sample])[-_FAMILIAR_ROWS:]
+        numbers, self._steps_seen = self._steps_seen + np.arange(len(flat)), self._steps_seen + len(flat)
+        sample = flat[numbers * _GOLDEN % 1 < _FAMILIAR_SHARE].astype(np.float64 if self.unit_free else np.float32)
+        self._familiar = np.concatenate([self._familiar, sample])[-MOST_STATES:]
 
     def get_state(self) -> State:
         """What all ranks share."""
@@ -241,11 +256,16 @@ class Learner:
 
     def get_rank_state(self) -> State:
         running = [variable.numpy() for variable in self.value_function.critic.running_variables]
-        return {"masks": list(self.value_function.masks.keep), "familiar": self._familiar, "running_error": running}
+        return {
+            "masks": list(self.value_function.masks.keep),
+            "familiar": self._familiar,
+            "steps_seen": self._steps_seen,
+            "running_error": running,
+        }
 
     def set_rank_state(self, state: State) -> None:
         self.value_function.masks = self.value_function.critic.given_masks(state["masks"])
-        self._familiar = state["familiar"]
+        self._familiar, self._steps_seen = state["familiar"], state.get("steps_seen", 0)
         for variable, value in zip(
             self.value_function.critic.running_variables, state.get("running_error", ()), strict=False
         ):

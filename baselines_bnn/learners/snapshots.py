@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 from baselines_bnn.agents.model import DDPG_KIND
 from baselines_bnn.agents.model_files import save_model
 from baselines_bnn.errors import NotPortedError, SavedFileError, UsageError
+from baselines_bnn.learners import tensorflow1
 from baselines_bnn.learners.learner import Learner
 from baselines_bnn.storage.archives import load_tree, model_path
 from baselines_bnn.storage.files import PathLike, replace_atomically
 
 ENDINGS = (".npz", ".index", ".meta")  # of a checkpoint's files; scripts look for the last two
 _Value = TypeVar("_Value")
-_PICKLES = (b"\x80", b"ZF", b"\x78")  # how joblib's files begin
 
 
 def save(path: PathLike, agents: Mapping[str, Learner]) -> None:
@@ -23,11 +23,11 @@ def save(path: PathLike, agents: Mapping[str, Learner]) -> None:
 
 
 def restore(path: PathLike, agents: Mapping[str, Learner]) -> None:
+    if old := tensorflow1.read(path):
+        for name, agent in _some(agents).items():
+            agent.load_tensorflow1(old, path, name)
+        return
     path = model_path(path)
-    if path.is_file():
-        with open(path, "rb") as file:
-            if file.read(2).startswith(_PICKLES):
-                raise _from_tensorflow1(path)
     first = load_tree(path, "model")
     notes = first.get("notes", {})
     saved = {notes.get("name"): first, **notes.get("others", {})}
@@ -65,8 +65,6 @@ def restore_checkpoint(prefix: PathLike | None, agents: Mapping[str, Learner]) -
     prefix = os.path.expanduser(prefix)
     if os.path.exists(f"{prefix}.npz"):
         prefix += ".npz"
-    elif os.path.exists(f"{prefix}.index") or os.path.exists(f"{prefix}.meta"):
-        raise _from_tensorflow1(prefix)
     restore(prefix, agents)
 
 
@@ -87,7 +85,3 @@ def _some(agents: Mapping[str, _Value]) -> Mapping[str, _Value]:
     if not agents:
         raise UsageError("There is no agent to save or restore yet: make the policy, or call learn, first.")
     return agents
-
-
-def _from_tensorflow1(path: PathLike) -> NotPortedError:
-    return NotPortedError(f"{path} was written by TensorFlow 1, and such files are not ported: train the agent again.")

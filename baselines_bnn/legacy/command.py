@@ -1,7 +1,6 @@
 """The legacy command."""
 
 import argparse
-import ctypes.util
 import os
 import runpy
 import sys
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from baselines_bnn.cli.failures import Ending, guard_ranks
 from baselines_bnn.console import messages
-from baselines_bnn.envs.video import prepare_rendering
+from baselines_bnn.envs.video import load_osmesa
 from baselines_bnn.errors import BaselinesError, UsageError
 from baselines_bnn.system.launcher import launcher_size
 from baselines_bnn.system.runtime import start_tensorflow
@@ -46,9 +45,7 @@ def main(arguments: Sequence[str], prog: str | None) -> int:
 
 
 def _run(parsed: argparse.Namespace) -> None:
-    prepare_rendering(window=False)
-    if os.environ.get("MUJOCO_GL") == "osmesa" and (library := ctypes.util.find_library("OSMesa")):
-        ctypes.CDLL(library, ctypes.RTLD_GLOBAL)  # its LLVM crashes if it is loaded after TensorFlow's
+    load_osmesa()
     start_tensorflow()
     from baselines_bnn.legacy import hooks, old_baselines, sessions
 

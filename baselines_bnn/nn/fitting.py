@@ -30,23 +30,23 @@ def fit(
     lengths = np.array([len(one) for one, _ in episodes])
     starts, held = np.cumsum(lengths) - lengths, len(episodes) // 5
 
-    def draw(first: int, stop: int, *shape: int) -> tuple[np.ndarray, np.ndarray]:
+    def draw(first: int, stop: int, *shape: int) -> np.ndarray:
+        """Row numbers, since copies of wide rows would take far more memory than the data."""
         chosen = rng.integers(first, stop, shape)
-        rows = starts[chosen] + rng.integers(lengths[chosen])
-        return x[rows], y[rows]
+        return starts[chosen] + rng.integers(lengths[chosen])
 
     weights: list[Any] = []
     for fan_in, fan_out in pairwise([x.shape[1], _WIDTH, _WIDTH, size]):
         weights += [np.float32(rng.normal(0, fan_in**-0.5, (fan_in, fan_out))), np.zeros(fan_out, np.float32)]
     weights[-2] *= 0.1
     state = weights, [0 * w for w in weights], [0 * w + 1e-2 for w in weights]
-    one_round, check = Compiled(partial(_round, loss)), draw(0, held or len(episodes), 4096)
+    one_round, check = Compiled(partial(_round, loss)), draw(0, held or len(episodes), min(4096, 4 * len(x)))
     rounds = int(np.clip(_NUMBERS_PER_FIT / (_STEPS_PER_ROUND * _BATCH * (x.shape[1] + size)), 2, _ROUNDS))
     rounds = min(rounds, 10 + len(x) // 200)
-    best, best_round = np.inf, 0
+    data, best, best_round = (tf.constant(x), tf.constant(y)), np.inf, 0
     for index in range(rounds):
         step_size = np.array(_STEP_SIZE * (1 - index / rounds), np.float32)
-        state, error = one_round(state, draw(held, len(episodes), _STEPS_PER_ROUND, _BATCH), check, step_size)
+        state, error = one_round(state, data, draw(held, len(episodes), _STEPS_PER_ROUND, _BATCH), check, step_size)
         if error < best:
             best, best_round, weights = float(error), index, [w.numpy() for w in state[0]]
         if index >= best_round + _PATIENCE:
@@ -54,22 +54,25 @@ def fit(
     return Regression(inputs, targets, weights, bounds)
 
 
-def _round(loss: Loss, state: _Adam, batches: _Batch, check: _Batch, step_size: tf.Tensor) -> tuple[_Adam, tf.Tensor]:
+def _round(
+    loss: Loss, state: _Adam, data: _Batch, batches: tf.Tensor, check: tf.Tensor, step_size: tf.Tensor
+) -> tuple[_Adam, tf.Tensor]:
     """Adam's steps. Its second moments start high, which stands in for the correction of their bias."""
 
-    def mean_loss(weights: Sequence[tf.Tensor], x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    def mean_loss(weights: Sequence[tf.Tensor], rows: tf.Tensor) -> tf.Tensor:
+        x, y = (tf.gather(column, rows) for column in data)
         return tf.reduce_mean(loss(perceptron(weights, x, tf.maximum), y))
 
-    def step(state: _Adam, batch: _Batch) -> _Adam:
+    def step(state: _Adam, rows: tf.Tensor) -> _Adam:
         weights, first, second = state
-        gradients = tf.gradients(mean_loss(weights, *batch), weights)
+        gradients = tf.gradients(mean_loss(weights, rows), weights)
         first = [0.9 * m + 0.1 * g for m, g in zip(first, gradients, strict=True)]
         second = [0.99 * v + 0.01 * g * g for v, g in zip(second, gradients, strict=True)]
         moves = (step_size * m * tf.math.rsqrt(v + 1e-16) for m, v in zip(first, second, strict=True))
         return [w - move for w, move in zip(weights, moves, strict=True)], first, second
 
     state = tf.foldl(step, batches, state)
-    return state, mean_loss(state[0], *check)
+    return state, mean_loss(state[0], check)
 
 
 def laplace(log_scales: tuple[float, float], outputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:

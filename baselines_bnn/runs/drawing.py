@@ -61,23 +61,21 @@ def panels(path: Path, count: int, columns: int = 3, width: float = 4.0, pdf: bo
             figure.canvas.print_figure(path.with_suffix(".pdf"), metadata={"CreationDate": None})
 
 
-def plot_episode(path: Path, posterior: Posterior, spread_limit: float | None) -> None:
-    """Value ± spread at each step, and for a critic with dropout, the spread beside its limit."""
+def plot_episode(path: Path, posterior: Posterior, novelty: np.ndarray | None) -> None:
+    """The value ± its spread at each step, and how far each state is from the known ones."""
     steps, mean, spread = np.arange(len(posterior.mean)), posterior.mean, posterior.std
-    with panels(path, 1 if spread_limit is None else 2, columns=1, width=7) as axes:
+    with panels(path, 1 if novelty is None else 2, columns=1, width=7) as axes:
         axes[0].plot(steps, mean, color=BLUE, linewidth=1, label="posterior mean")
+        axes[0].fill_between(steps, mean - spread, mean + spread, color=BLUE, alpha=0.25, linewidth=0, label="± spread")
         axes[0].set(xlabel="step", ylabel="value")
-        if spread_limit is not None:
-            axes[0].fill_between(
-                steps, mean - spread, mean + spread, color=BLUE, alpha=0.25, linewidth=0, label="± spread"
-            )
-            flagged = spread > spread_limit
-            axes[1].plot(steps, spread, color=BLUE, linewidth=1)
-            axes[1].axhline(spread_limit, color=GREY, linestyle="--", label="99th percentile in training")
+        if novelty is not None:
+            flagged = novelty > 1
+            axes[1].plot(steps, novelty, color=BLUE, linewidth=1)
+            axes[1].axhline(1, color=GREY, linestyle="--", label="99th percentile of the known states")
             axes[1].plot(
-                steps[flagged], spread[flagged], ".", color=ORANGE, label=f"above it: {flagged.mean():.1%} of steps"
+                steps[flagged], novelty[flagged], ".", color=ORANGE, label=f"unfamiliar: {flagged.mean():.1%} of steps"
             )
-            axes[1].set(xlabel="step", ylabel="spread")
+            axes[1].set(xlabel="step", ylabel="novelty")
         for axis in axes:
             axis.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from baselines_bnn.agents.agent import Agent
-from baselines_bnn.agents.model import DDPG_KIND, needs_user_code
+from baselines_bnn.agents.model import DDPG_KIND, POLICY_KIND, needs_user_code
 from baselines_bnn.bnn.option import AlphaBNN, CriticChoice
-from baselines_bnn.envs.spaces import ObservationCodec, build_space
-from baselines_bnn.errors import BaselinesError
+from baselines_bnn.envs.copies import spaces_of
+from baselines_bnn.envs.spaces import ObservationCodec, build_space, describe_space
+from baselines_bnn.errors import BaselinesError, SavedFileError
 from baselines_bnn.fields import Flags
 from baselines_bnn.storage.archives import State, blame_file, load_tree, model_path
 from baselines_bnn.storage.files import PathLike, read_json_object
@@ -18,6 +19,7 @@ from baselines_bnn.system.global_random import GlobalStreams
 
 if TYPE_CHECKING:
     from baselines_bnn.common.models import NetworkName
+    from baselines_bnn.envs.types import Env
     from baselines_bnn.learners.learner import Learner
 
 
@@ -36,15 +38,33 @@ def load(
             with suppress(BaselinesError, OSError, KeyError):  # format 1 has the discount only in the run's folder
                 extras["gamma"] = read_json_object(file.with_name("metadata.json"))["settings"]["gamma"]
         if needs_user_code(saved):
-            return _rebuild_learner(saved, trust, network, critic).snapshot()
+            learner = _new_learner(saved, trust, network, critic)
+            learner.restore(saved)
+            learner.trusted = trust
+            return learner.snapshot()
         agent = Agent(saved, trust)
         agent.flat_passes(np.zeros((1, agent.observations.size)))  # arrays that do not fit together fail here
         agent.actions.for_step(agent.actor(np.zeros(agent.observations.size)))
         return agent
 
 
-def _rebuild_learner(saved: State, trust: bool, network: "NetworkName | None", critic: Builder | None) -> "Learner":
-    """A user's networks run in TensorFlow, so their variables need a learner."""
+def from_tensorflow1(path: PathLike, env: "Env", activation: str | None, trust: bool) -> Agent:
+    """The agent in a checkpoint of baselines, which does not say what its spaces were."""
+    from baselines_bnn.learners import tensorflow1
+
+    if not (variables := tensorflow1.read(path, trust)):
+        raise SavedFileError(f"There is no model or checkpoint at {path}.")
+    with blame_file(path):
+        described = dict(zip(("observation_space", "action_space"), map(describe_space, spaces_of(env)), strict=True))
+        kind = DDPG_KIND if tensorflow1.is_ddpg(variables) else POLICY_KIND
+        shape = {"kind": kind, "architecture": tensorflow1.architecture(variables, path, activation), "alpha_bnn": None}
+        learner = _new_learner(described | shape, trust, None, None)
+        learner.load_tensorflow1(variables, path)
+    return learner.snapshot()
+
+
+def _new_learner(saved: State, trust: bool, network: "NetworkName | None", critic: Builder | None) -> "Learner":
+    """A learner of the saved architecture, with new weights."""
     from baselines_bnn.common import models, policies
     from baselines_bnn.ddpg import ddpg_learner
     from baselines_bnn.ddpg.models import Actor, Critic
@@ -77,6 +97,4 @@ def _rebuild_learner(saved: State, trust: bool, network: "NetworkName | None", c
             )
         else:
             learner = policies.PolicyWithValue(ob_space, ac_space, **keywords, **option)
-    learner.restore(saved)
-    learner.trusted = trust
     return learner

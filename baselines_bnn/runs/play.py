@@ -15,7 +15,15 @@ from baselines_bnn.console import messages
 from baselines_bnn.console.progress import return_format
 from baselines_bnn.errors import UsageError
 from baselines_bnn.fields import COUNT, SEED, Checked, Flags, Switch, idle_notices, setting, switched_off
-from baselines_bnn.storage.archives import BUILT_IN_AGENTS, State, blame_file, load_tree, model_path, save_tree
+from baselines_bnn.storage.archives import (
+    BUILT_IN_AGENTS,
+    State,
+    blame_file,
+    is_archive,
+    load_tree,
+    model_path,
+    save_tree,
+)
 from baselines_bnn.storage.user_code import require_trust
 from baselines_bnn.system.runtime import start_tensorflow
 
@@ -25,6 +33,7 @@ if TYPE_CHECKING:
     from baselines_bnn.envs.description import Task
     from baselines_bnn.envs.types import Env
 
+_CALIBRATING = Switch("--calibrate", lambda s: s.calibrate)
 _OTHER = Switch("--env or --calibrate", lambda s: s.env or s.calibrate)
 _PLAYING = Switch("episodes, of which --export plays none", lambda s: not s.export)
 
@@ -59,7 +68,13 @@ class PlayOptions(Checked):
     calibrate: bool = setting(
         False, "fit return_interval and watch to the episodes, and save them in the model's file", None, _PLAYING
     )
-    export: str | None = setting(None, "write a SavedModel to this folder, and play nothing")
+    data: list[str] | None = setting(
+        None, "calibrate on the episodes in these .npz or .json files, and play none", None, _CALIBRATING
+    )
+    export: str | None = setting(None, "write this .onnx file, or a SavedModel to this folder, and play nothing")
+    activation: str | None = setting(
+        None, "of a TensorFlow 1 checkpoint's networks (default: baselines')", ("relu", "tanh", "leaky_relu")
+    )
     trust: bool = setting(False, "run the code that the file holds or names: its author's task, network or critic")
 
     def __post_init__(self) -> None:
@@ -71,10 +86,13 @@ class PlayOptions(Checked):
 
 
 def play(run: str, options: PlayOptions) -> None:
+    from baselines_bnn.agents.logged import LOGGED
     from baselines_bnn.envs import video
     from baselines_bnn.envs.protocols import EitherWrapper
 
     path = Path(run).expanduser() / "best.npz" if options.best else model_path(run)
+    if not (options.best or is_archive(run)):
+        path = _convert(run, options)
     saved = load_tree(path, "model")
     changed = [name for name, value in vars(options).items() if value != getattr(PlayOptions, name)]
     messages.notice(*idle_notices(switched_off(PlayOptions, options), changed))
@@ -85,6 +103,8 @@ def play(run: str, options: PlayOptions) -> None:
         _load(path, saved, options).export(options.export)
         print(f"Exported {path} to {options.export}")
         return
+    if options.calibrate and options.data:
+        return _calibrate(_load(path, saved, options), path, saved, LOGGED, None, options)
     if options.render or options.video:
         video.prepare_rendering(window=options.render)
     with ExitStack() as cleanup:
@@ -105,7 +125,7 @@ def play(run: str, options: PlayOptions) -> None:
         if options.plot and not options.calibrate and agent.calibrated_on not in (None, task.label):
             messages.notice(f"The interval and the alarm were calibrated on {agent.calibrated_on}.")
         if options.calibrate:
-            _calibrate(agent, path, saved, task, env, options)
+            _calibrate(agent, path, saved, task.label, env, options)
             if not (options.plot or options.video):
                 return
             options = replace(options, episodes=1)
@@ -116,25 +136,56 @@ def play(run: str, options: PlayOptions) -> None:
         _plot(agent, first, Path(options.plot))
 
 
-def _calibrate(agent: "Agent", path: Path, saved: State, task: "Task", env: "Env", options: PlayOptions) -> None:
+def _convert(checkpoint: str, options: PlayOptions) -> Path:
+    """Write a checkpoint of TensorFlow 1 as a model, once, into the current folder."""
+    from baselines_bnn.envs.description import Task
+    from baselines_bnn.envs.tasks import resolve_task
+    from baselines_bnn.envs.video import load_osmesa
+    from baselines_bnn.runs.loading import from_tensorflow1
+
+    if not options.env:
+        raise UsageError(f"{checkpoint} is of TensorFlow 1, and does not name its task: give --env.")
+    task = Task(resolve_task(options.env)[0], options.env_kwargs or {}, tuple(options.env_wrapper or ()))
+    if options.video:  # see `play`
+        load_osmesa()
+    start_tensorflow()
+    with task.make() as env:
+        agent = from_tensorflow1(checkpoint, env, options.activation, options.trust)
+    agent.task, path = task, Path(f"{Path(checkpoint).resolve().name}.converted.npz")
+    if not path.exists():
+        agent.save(path)
+        print(f"Converted {checkpoint} to {path}")
+    elif (earlier := _load(path, load_tree(path, "model"), options)).fingerprint != agent.fingerprint or earlier.saved[
+        "architecture"
+    ] != agent.saved["architecture"]:
+        raise UsageError(f"{path} holds another agent, and would be replaced by {checkpoint}: move it first.")
+    return path
+
+
+def _calibrate(agent: "Agent", path: Path, saved: State, label: str, env: "Env | None", options: PlayOptions) -> None:
+    from baselines_bnn.agents.logged import read_episodes
+
     path = path.resolve()  # a link stays a link
     if path.parent == BUILT_IN_AGENTS.resolve():
         raise UsageError(f"A built-in agent is calibrated already. To calibrate it anew, work on a copy of {path}.")
     if not os.access(path.parent, os.W_OK):
         raise UsageError(f"The calibration could not be saved, since {path.parent} is not writable.")
-    if agent.calibrated_on not in (None, task.label) and not options.allow_other_task:
+    if agent.calibrated_on not in (None, label) and not options.allow_other_task:
         raise UsageError(
-            f"{path} is calibrated for {agent.calibrated_on}. To replace that calibration by one for {task.label}, "
+            f"{path} is calibrated for {agent.calibrated_on}. To replace that calibration by one for {label}, "
             "pass --allow_other_task, preferably with a copy of the file."
         )
-    count, written, agent.calibration = options.episodes or 200, path.stat().st_mtime_ns, None
-    agent.calibrate(env, count, seed=options.seed, deterministic=options.deterministic, max_steps=options.max_steps)
-    agent.calibration = agent.calibrated()._replace(task=task.label)
+    data = [episode for file in options.data or () for episode in read_episodes(Path(file))] if env is None else None
+    count, written, agent.calibration = len(data) if data else options.episodes or 200, path.stat().st_mtime_ns, None
+    agent.calibrate(
+        env, count, seed=options.seed, deterministic=options.deterministic, max_steps=options.max_steps, data=data
+    )
+    agent.calibration = agent.calibrated()._replace(task=label)
     if path.stat().st_mtime_ns != written:
         raise UsageError(f"{path} was replaced meanwhile, as by a run that is still training, so it is left as it is.")
     extras = saved.get("extras", {}) | {"gamma": agent.trained_gamma, "calibration": agent.calibration._asdict()}
     save_tree(path, "model", saved | {"extras": extras})
-    print(f"Calibrated on {count:,} episodes of {task.label}, and saved in {path}")
+    print(f"Calibrated on {count:,} episodes of {label}, and saved in {path}")
 
 
 def _plot(agent: "Agent", episode: "Episode", path: Path) -> None:
@@ -145,7 +196,11 @@ def _plot(agent: "Agent", episode: "Episode", path: Path) -> None:
         trace = agent.calibrated().trace(agent, episode, level=0.9, false_alarms=0.05)
     except UsageError as error:
         messages.notice(f"The plot has no interval and no alarm. {error}")
-        plot_episode(path, posterior, agent.spread_limit() if agent.has_spread else None)
+        plot_episode(
+            path,
+            posterior,
+            agent.familiarity(episode.obs) / agent.familiarity.limit(0.99) if len(agent.known_states) else None,
+        )
     else:
         plot_calibrated(path, posterior, trace)
     print(f"Drew {path}")

@@ -19,7 +19,7 @@ from baselines_bnn.runs.config import read_request
 from baselines_bnn.runs.environments import Sources, make_environments
 from baselines_bnn.runs.keeper import RunKeeper
 from baselines_bnn.runs.options import RunOptions
-from baselines_bnn.storage.archives import load_tree, model_path
+from baselines_bnn.storage.archives import is_archive, load_tree, model_path
 from baselines_bnn.storage.user_code import Builder, is_importable, reference_to
 from baselines_bnn.system import mpi, runtime
 from baselines_bnn.system.capacity import require_memory
@@ -125,7 +125,7 @@ def check_task(path: Path, saved_id: str | None, env_id: str) -> None:
 
 def check_load_path(load_path: str, env_id: str, options: RunOptions) -> None:
     path = model_path(load_path)
-    saved_id = load_tree(path, "model").get("env_id")
+    saved_id = load_tree(path, "model").get("env_id") if is_archive(load_path) else None
     if not options.allow_other_task:
         check_task(path, saved_id, env_id)
     if options.log_dir and path.resolve().parent == Path(options.log_dir).expanduser().resolve():

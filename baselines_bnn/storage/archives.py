@@ -1,6 +1,8 @@
 """The container of models and checkpoints: an .npz of arrays with a JSON header. Opening one runs no code."""
 
 import json
+import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -87,3 +89,12 @@ def blame_file(path: PathLike) -> Iterator[None]:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, NotImplementedError) as error:
         raise SavedFileError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
+
+
+def is_archive(path: PathLike) -> bool:
+    """False for a file or folder that may be of TensorFlow 1, which only TensorFlow can tell."""
+    file = model_path(path)
+    if not file.is_file():
+        return not (os.path.exists(f"{path}.index") or Path(path, "checkpoint").is_file())
+    with open(file, "rb") as opened:
+        return opened.read(1) not in (b"\x80", b"\x78") and not re.search(r"\.(index|meta|data-\d+-of-\d+)$", file.name)

@@ -7,7 +7,6 @@ from numbers import Number
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from baselines_bnn.storage.user_code import is_importable
@@ -59,6 +58,8 @@ def unpickled(code: np.ndarray) -> Any:
 
 
 def pickled(code: object) -> np.ndarray:
+    import cloudpickle  # here, so that opening a model does not need it
+
     return np.frombuffer(cloudpickle.dumps(code), np.uint8)
 
 

@@ -17,7 +17,7 @@ from baselines_bnn.errors import SavedFileError, UsageError
 from baselines_bnn.experiments import records
 from baselines_bnn.learners import snapshots
 from baselines_bnn.runs.algorithms import settings_class
-from baselines_bnn.runs.loading import _rebuild_learner
+from baselines_bnn.runs.loading import _new_learner
 from baselines_bnn.storage.archives import load_tree
 from baselines_bnn.trpo_mpi import trpo_mpi
 
@@ -58,7 +58,7 @@ def test_a_run_of_format_2_opens_and_continues(algorithm, tmp_path):
         np.testing.assert_allclose([watch.score, watch.threshold], expected["watch"], rtol=1e-3)
     else:
         actions = load(kept / "trpo" / "best.npz").predict(OBS)
-        rival = _rebuild_learner(load_tree(kept / "trpo" / "best.npz", "model"), False, None, None)
+        rival = _new_learner(load_tree(kept / "trpo" / "best.npz", "model"), False, None, None)
         rival.actor_variables[-2].assign_add([0.5])
         snapshots.restore(kept / "both.npz", {"rival": rival})
         np.testing.assert_array_equal(rival.predict(OBS), actions)

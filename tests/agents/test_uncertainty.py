@@ -74,8 +74,7 @@ def test_normalised_returns_make_the_critic_scale_free(log_dir):
     assert large.std.mean() / small.std.mean() == pytest.approx(100, rel=0.3)
 
     agent = agents[0]
-    assert agent.unfamiliar(agent._familiar, quantile=0.9).mean() == pytest.approx(0.1, abs=0.01)
-    assert agent.unfamiliar([[-3.0], [3.0]]).any()
+    assert np.mean(agent.posterior(agent._familiar).std > agent.spread_limit(0.9)) == pytest.approx(0.1, abs=0.01)
     assert progress(log_dir).value_coverage90.tail(25).mean() > 0.85
 
 

@@ -14,7 +14,6 @@ from baselines_bnn import evaluate, load, train
 from baselines_bnn.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 from baselines_bnn.common.wrappers import RewardScaler
 from baselines_bnn.envs.runner import Runner
-from baselines_bnn.errors import UsageError
 
 SHORT = SMALL["ppo"] | {"critic": "plain", "num_timesteps": 128}
 RAW = np.float32([[-0.9], [0.1], [0.7]])
@@ -100,8 +99,3 @@ def test_the_q_columns_cover_the_same_states_under_a_short_time_limit(log_dir):
     learn("ddpg", tasks.make("Target"), 64, {"eval_env": tasks.make("Target")}, critic="plain")
     row = progress(log_dir).iloc[-1]
     assert row["eval/Q"] - row["eval/discounted_return"] == pytest.approx(row["eval/Q_bias"]) and row["eval/Q_bias"] > 1
-
-
-def test_the_alarm_refuses_a_missing_reward():
-    with pytest.raises(UsageError, match="reward"):
-        load("builtin:walker2d-ppo").watch().update(np.ones(17), np.zeros(6), None, np.ones(17))

@@ -25,7 +25,7 @@ _LEGEND_DROP = 32  # points below the panel, to clear its axis label
 _DIAGNOSTICS = {
     "value_std": "spread of the passes",
     "value_offset": "mean − target",
-    "value_coverage90": "coverage of the 90% interval",
+    "value_coverage90": "critic's targets in its 90% interval",
 }
 
 
