@@ -35,6 +35,7 @@ setup(
         "pandas>=2.2.2",
         "matplotlib>=3.9",
         "rich>=13",
+        "argcomplete>=3.5",
         "joblib>=1.5",  # for the pickles that baselines saved
         "imageio[ffmpeg]>=2.36",
     ],

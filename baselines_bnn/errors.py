@@ -23,6 +23,10 @@ class DivergenceError(TrainingError):
     """The weights, the actions or the simulation are no longer finite or stable."""
 
 
+class StopTraining(Exception):
+    """Raise it in a callback, on any rank, to end the run as a finished one."""
+
+
 class NotPortedError(BaselinesError, NotImplementedError):
     """A part of baselines that has no counterpart here. The message says what to use."""
 

@@ -13,7 +13,7 @@ from baselines_bnn.errors import NotPortedAttribute, NotPortedError, NotPortedIm
 GRAPH_ADVICE = "give MlpPolicy or learn a Keras builder as network=, and call the agent's predict, step or posterior"
 _MODULES = {
     "ppo2 a2c acer acktr deepq gail her": "the algorithms here are ppo1, trpo_mpi and ddpg",
-    "ppo1.cnn_policy trpo_mpi.nosharing_cnn_policy": "pass MlpPolicy a Keras builder as network=",
+    "trpo_mpi.nosharing_cnn_policy": "use ppo1.cnn_policy.CnnPolicy, which shares no layers",
     "ppo1.run_atari ppo1.run_humanoid ppo1.run_robotics trpo_mpi.run_atari": "run your copy with baselines-bnn legacy",
     "trpo_mpi.mlp_policy_trpo": "use ppo1.mlp_policy.MlpPolicy",
     "common.atari_wrappers common.atari_wrappers_deprecated common.retro_wrappers": "use gymnasium.wrappers",
@@ -29,7 +29,7 @@ _MODULES = {
     "ddpg.ddpg ddpg.util": "use ddpg.training.train or baselines_bnn.ddpg.ddpg_learner.DDPG, and common.mpi_moments",
 }
 _PDS = "Pd CategoricalPd MultiCategoricalPd DiagGaussianPd BernoulliPd BayesianDiagGaussianPdType shape_el"
-_NETWORKS = "cnn cnn_small impala_cnn conv_only nature_cnn build_impala_cnn lstm cnn_lstm cnn_lnlstm impala_cnn_lstm"
+_NETWORKS = "impala_cnn conv_only nature_cnn build_impala_cnn lstm cnn_lstm cnn_lnlstm impala_cnn_lstm"
 # Modules, the names that they lack, and the advice.
 _NAMES = [
     (
@@ -67,7 +67,6 @@ _NAMES = [
     ),
     ("logger", "ProfileKV session", "use profile_kv and scoped_configure"),
     ("run", "get_alg_module get_default_network", "use get_learn_function and get_learn_function_defaults"),
-    ("trpo_mpi.defaults", "atari", "give learn a Keras builder as network=, and the settings as keywords"),
     ("ppo1.pposgd_simple trpo_mpi.trpo_mpi", "logsumexp update_dropout_masks", "use AlphaBNN, which has the loss"),
     ("ppo1.mlp_policy", "generate_dropout_layer generate_layer", "use AlphaBNN, which has the dropout"),
     ("ddpg.ddpg", "normalize denormalize get_target_updates get_perturbed_actor_updates", "it is in ddpg_learner"),

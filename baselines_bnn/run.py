@@ -20,6 +20,7 @@ from baselines_bnn.common.cmd_util import common_arg_parser, make_vec_env, parse
 from baselines_bnn.common.vec_env import VecNormalize
 from baselines_bnn.console.messages import notice
 from baselines_bnn.envs import video
+from baselines_bnn.envs.spaces import as_gymnasium_space, is_image
 from baselines_bnn.envs.tasks import make_task, resolve_task
 from baselines_bnn.envs.types import Env
 from baselines_bnn.errors import NotPortedError
@@ -75,10 +76,11 @@ def train(args: argparse.Namespace, extra_args: Flags) -> tuple[Any, Any]:
     """The trained model, and its environment."""
     env_type, _ = get_env_type(args)
     learn = get_learn_function(args.alg)
-    keywords = {"network": "mlp", **get_learn_function_defaults(args.alg, env_type), **extra_args}
+    env = build_env(args)
+    usual = "cnn" if is_image(as_gymnasium_space(env.observation_space)) else "mlp"
+    keywords = {"network": usual, **get_learn_function_defaults(args.alg, env_type), **extra_args}
     if args.network:
         keywords["network"] = args.network
-    env = build_env(args)
     return learn(env=env, seed=args.seed, total_timesteps=int(args.num_timesteps), **keywords), env
 
 
@@ -127,7 +129,15 @@ def _learn_keywords(args: argparse.Namespace, given: Flags) -> Flags:
     """The run scripts' flags mean here what they mean there. What is not given keeps baselines' default."""
     cls = _ALGORITHMS[args.alg]
     spellings = {alias for name, one in declared(cls).items() for alias in (name, *one.metadata["aliases"])}
-    spellings -= {"activation", "num_hidden", "env_kwargs", "env_wrapper"}  # these take more forms here, or none
+    spellings -= {
+        "network",
+        "stop_at_return",
+        "max_minutes",
+        "activation",
+        "num_hidden",
+        "env_kwargs",
+        "env_wrapper",
+    }  # these take more forms here, or none
     ours = respell([(name, value) for name, value in given.items() if name in spellings and value is not None], cls)
     others = {name: value for name, value in given.items() if name not in spellings or value is None}
     chosen = ours.keys() & {*_CRITIC_FLAGS, *_TARGET_FLAGS}

@@ -1,3 +1,4 @@
+# PYTHON_ARGCOMPLETE_OK
 """The same as `baselines-bnn report`; see --help."""
 
 import sys

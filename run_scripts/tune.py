@@ -1,3 +1,4 @@
+# PYTHON_ARGCOMPLETE_OK
 """The same as `baselines-bnn tune`; see --help."""
 
 import sys

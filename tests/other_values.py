@@ -10,10 +10,12 @@ _VALUES = {
     "log_info": ["is_success"], "critic": "ensemble", "actor_widths": [6, 5], "critic_widths": [7, 4],
     "noise_type": "ou_0.3", "action_layer": 0, "eval_interval": 2, "risk": -1e-2, "num_timesteps": 256, "num_layers": 3,
     "timesteps_per_actorbatch": 96, "timesteps_per_batch": 96, "clip_param": 1e-4, "clip_norm": 1e-3,
-    "memory_limit": 20, "random_steps": 40,
+    "memory_limit": 20, "random_steps": 40, "warmup_steps": 40, "stop_at_return": -1e9, "max_minutes": 1e-9,
 }  # fmt: skip
 _NEEDS = {
     "prior_scale": {"mask_refresh": "never"},
+    "her": {"env": "tasks:Goal-v0"},
+    "network": {"env": "tasks:Spot-v0"},
     "popart": {"normalize_returns": True},
     "target_pessimism": {"target_q": "lower"},
     "anneal_clip": {"clip_param": 1e-3},

@@ -50,7 +50,7 @@ def resolve(algorithm, keywords, ranks=1):
     """The settings of a run with these flags on that many ranks."""
     comm = SimpleNamespace(rank=0, size=ranks, bcast=lambda value: value)
     request = read_request(algorithm, keywords, comm)
-    return request.settings({"env": request.flags.get("env", "")}, ranks)
+    return request.settings({"env": request.flags.get("env", "")}, {}, ranks)
 
 
 def with_values(pi, segment, rng=None):

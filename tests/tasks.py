@@ -217,3 +217,56 @@ def normalized_rewards():
 
 def normalized_observations():
     return gymnasium.wrappers.NormalizeObservation(make("Target"))
+
+
+class Spot(gymnasium.Env):
+    """One step: name the quarter of the picture in which a spot lies."""
+
+    def __init__(self, shape=(18, 18, 3)):
+        self.observation_space, self.action_space = spaces.Box(0, 255, shape, np.uint8), spaces.Discrete(4)
+        self.first = shape[0] < shape[1]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        frame = self.np_random.integers(0, 40, self.observation_space.shape, np.uint8)
+        self.quarter = int(self.np_random.integers(4))
+        row, column = 9 * np.array(divmod(self.quarter, 2)) + self.np_random.integers(7, size=2)
+        frame[(slice(None),) * self.first + (slice(row, row + 3), slice(column, column + 3))] = 255
+        self.frame = frame
+        return frame, {}
+
+    def step(self, action):
+        return self.frame, float(action == self.quarter), True, False, {"is_success": action == self.quarter}
+
+
+class Goal(gymnasium.Env):
+    """A point in four dimensions, with a goal that chance almost never meets. Its methods take no batch."""
+
+    def __init__(self, ends=False, cost=0.0):
+        box = spaces.Box(-2, 2, (4,), np.float64)
+        self.observation_space = spaces.Dict(observation=box, achieved_goal=box, desired_goal=box)
+        self.action_space, self.ends, self.cost = spaces.Box(-0.2, 0.2, (4,)), ends, cost
+
+    def observe(self):
+        return {"observation": self.position, "achieved_goal": self.position, "desired_goal": self.goal}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position, self.goal = self.np_random.uniform(-1, 1, (2, 4))
+        return self.observe(), {}
+
+    def step(self, action):
+        self.position = np.clip(self.position + action, -2, 2)
+        info = {"effort": float(action @ action), "is_success": np.linalg.norm(self.position - self.goal) < 0.15}
+        arguments = self.position, self.goal, info
+        return self.observe(), self.compute_reward(*arguments), self.compute_terminated(*arguments), False, info
+
+    def compute_reward(self, achieved, desired, info):
+        return -float(np.linalg.norm(achieved - desired) >= 0.15) - self.cost * info["effort"]
+
+    def compute_terminated(self, achieved, desired, info):
+        return self.ends and np.linalg.norm(achieved - desired) < 0.15
+
+
+gymnasium.register("Spot-v0", Spot)
+gymnasium.register("Goal-v0", Goal, max_episode_steps=30)

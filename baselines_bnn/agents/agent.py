@@ -114,6 +114,8 @@ class Agent(Model):
         """
         check("gamma", gamma, UNIT)
         check_play(episodes, seed, max_steps)
+        if self.actor.network.convolutions:
+            raise UsageError("Calibration predicts each entry of the next observation, which it cannot do for images.")
         if data is not None and env is not None:
             raise UsageError("Give calibrate an environment or data, not both.")
         played = None if data is None else logged_episodes(self, data, self.flatten)

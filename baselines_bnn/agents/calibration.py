@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from baselines_bnn.agents.detector import Detector, Steps, as_steps
 from baselines_bnn.agents.episodes import Episode, play_episode, report_cuts
-from baselines_bnn.agents.familiarity import MOST_STATES
+from baselines_bnn.agents.familiarity import most_states
 from baselines_bnn.agents.forecast import Forecast
 from baselines_bnn.agents.model import Model
 from baselines_bnn.console.progress import ProgressDisplay
@@ -76,7 +76,7 @@ class Calibration(NamedTuple):
             timed = Forecast.fit([(x, y / horizon) for x, horizon, y in clocked], rng)
         detector = Detector.fit([steps_of(agent, episode) for episode in episodes], rng)
         fitted = Calibration(agent.fingerprint, gamma, time_limit, Forecast.fit(pairs, rng), timed, detector)
-        share = MOST_STATES / sum(len(one.obs) for one in episodes)
+        share = most_states(agent.observations.size) / sum(len(one.obs) for one in episodes)
         states = np.concatenate([one.obs[rng.random(len(one.obs)) < share] for one in episodes])
         rewards = np.concatenate([one.rewards for one in episodes])
         return fitted._replace(states=states, rewards=(rewards.min(), rewards.max()))

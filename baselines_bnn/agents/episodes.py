@@ -13,6 +13,8 @@ from baselines_bnn.envs.types import Info, StepResult
 from baselines_bnn.errors import UsageError
 from baselines_bnn.system.global_random import GlobalStreams
 
+SUCCESS = "is_success"  # the entry of `info` in which tasks report it
+
 
 class Episode(NamedTuple):
     obs: np.ndarray  # [T, n], flat, as the agent saw them in training
@@ -66,9 +68,14 @@ def report_cuts(episodes: Sequence[Episode], max_steps: int | None) -> None:
 
 
 def info_values(info: Info, keys: Sequence[str]) -> dict[str, float]:
-    """Those of `keys` that an episode's last `info` has, as numbers."""
-    values = {key: np.asarray(info[key]) for key in keys if info.get(key) is not None}
-    for key, value in values.items():
-        if value.size != 1 or value.dtype.kind not in "biuf":
+    """Those of `keys` that an episode's last `info` has, and its success, as numbers."""
+    values = {key: number for key in (*keys, SUCCESS) if (number := as_number(info.get(key))) is not None}
+    for key in keys:
+        if key not in values and info.get(key) is not None:
             raise UsageError(f"log_info needs a number or a truth value, and info[{key!r}] is {info[key]!r}.")
-    return {key: float(value.item()) for key, value in values.items()}
+    return values
+
+
+def as_number(value: object) -> float | None:
+    is_one = isinstance(value, int | float | np.generic | np.ndarray) and np.size(value) == 1
+    return float(np.asarray(value).item()) if is_one and np.asarray(value).dtype.kind in "biuf" else None

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from baselines_bnn.agents.episodes import Episode, play_episode, report_cuts
+from baselines_bnn.agents.episodes import Episode, as_number, play_episode, report_cuts
 from baselines_bnn.agents.model import Model
 from baselines_bnn.envs.description import Task, is_factory, require_environment, task_of
 from baselines_bnn.envs.runner import Runner
@@ -21,12 +21,16 @@ from baselines_bnn.storage.user_code import require_trust
 class Evaluation:
     returns: np.ndarray
     lengths: np.ndarray
+    info: dict[str, np.ndarray]  # the numbers in each episode's last `info`, or NaN where it lacks one
 
     @staticmethod
     def of(played: Iterable[Episode], max_steps: int | None) -> "Evaluation":
         episodes = [episode._replace(obs=np.empty(0)) for episode in played]  # the observations may be large
         report_cuts(episodes, max_steps)
-        return Evaluation(np.array([one.total for one in episodes]), np.array([len(one.rewards) for one in episodes]))
+        keys = {key: None for one in episodes for key, value in one.info.items() if as_number(value) is not None}
+        info = {key: np.array([as_number(one.info.get(key)) for one in episodes], float) for key in keys}
+        returns, lengths = zip(*((one.total, len(one.rewards)) for one in episodes), strict=True)
+        return Evaluation(np.array(returns), np.array(lengths), info)
 
     @property
     def mean(self) -> float:

@@ -26,7 +26,7 @@ _OPS = SimpleNamespace(**vars(tf), mean=tf.reduce_mean)
 def export(model: Model, familiarity: Familiarity | None, path: Path) -> None:
     parts = list(leaves(model.observation_space))
     signature = [
-        tf.TensorSpec([None, *leaf.shape], tf.float32 if isinstance(leaf, spaces.Box) else tf.int64, name)
+        tf.TensorSpec([None, *leaf.shape], _input_type(leaf, model), name)
         for name, (_, leaf) in zip(_input_names([keys for keys, _ in parts]), parts, strict=True)
     ]
 
@@ -74,6 +74,12 @@ def _write_onnx(function: Callable[..., dict[str, tf.Tensor]], signature: list[t
         file.write(converted.SerializeToString())
 
 
+def _input_type(leaf: Any, model: Model) -> tf.DType:
+    if model.actor.network.convolutions and leaf.dtype == np.uint8:
+        return tf.uint8
+    return tf.float32 if isinstance(leaf, spaces.Box) else tf.int64
+
+
 def _input_names(paths: Sequence[tuple[object, ...]]) -> list[str]:
     """observation, or observation_KEY. A graph's names are ASCII words that differ in more than case."""
     names: list[str] = []
@@ -109,7 +115,8 @@ def _flat_action(model: Model, obs: tf.Tensor) -> tf.Tensor:
     if model.code:
         outputs = model.code.actor_graph(obs)
     else:
-        outputs = Layers(model.actor.network.weights, model.saved["architecture"]["network"]["activation"])(_OPS, obs)
+        network, activation = model.actor.network, model.saved["architecture"]["network"]["activation"]
+        outputs = Layers(network.weights, activation, network.convolutions)(_OPS, obs)
     sampling = model.actions.sampling
     if isinstance(sampling, Categoricals):
         return tf.stack([tf.argmax(outputs[:, choice], axis=1) for choice in sampling.ranges], axis=1)

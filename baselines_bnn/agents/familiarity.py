@@ -4,10 +4,14 @@ import numpy as np
 
 from baselines_bnn.nn.normalizer import mean_and_std
 
-MOST_STATES = 2048
 _NEIGHBOURS = 3
 _SAME_VISIT = 32  # known states this close in time are of one visit, which a fresh episode does not share
 _FARTHEST = 1e12  # in deviations; beyond it float32 would overflow
+
+
+def most_states(size: int) -> int:
+    """How many states of that size an agent keeps."""
+    return 2048 if size <= 4096 else 256
 
 
 class Familiarity:
@@ -15,7 +19,9 @@ class Familiarity:
 
     def __init__(self, states: np.ndarray) -> None:
         """`states` are flat observations in the order of time."""
-        states = states[np.linspace(0, len(states) - 1, min(len(states), MOST_STATES)).astype(int)].astype(float)
+        states = states[
+            np.linspace(0, len(states) - 1, min(len(states), most_states(states.shape[1]))).astype(int)
+        ].astype(float)
         centred = states - states[0]
         self.mean, centred = states[0] + centred.mean(axis=0), centred - centred.mean(axis=0)
         _, spread = mean_and_std(

@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike
 
 from baselines_bnn.agents.actors import Actions, DeterministicActor, StochasticActor
 from baselines_bnn.bnn.kinds import CRITICS
-from baselines_bnn.bnn.numpy_passes import Array, Layers, SavedCritic, ensemble_weights
+from baselines_bnn.bnn.numpy_passes import Layers, SavedCritic, ensemble_weights
 from baselines_bnn.bnn.option import AlphaBNN
 from baselines_bnn.bnn.posterior import Posterior, noise_from_moments
 from baselines_bnn.envs.description import Task
 from baselines_bnn.envs.normalizing import Statistics, observation_steps, reward_factor
-from baselines_bnn.envs.spaces import ObservationCodec, build_space, same_but_for
+from baselines_bnn.envs.spaces import ObservationCodec, build_space, image_layout, same_but_for
 from baselines_bnn.envs.types import Space
 from baselines_bnn.errors import SavedFileError, UsageError
+from baselines_bnn.nn.convolution import Array, Convolutions
 from baselines_bnn.nn.normalizer import mean_and_std, return_moments
 from baselines_bnn.nn.numpy_network import NumpyNetwork, Standardizer, standardize
 from baselines_bnn.storage.archives import State
@@ -56,13 +57,16 @@ class Model:
         self.observation_space, self.action_space = self.observations.space, self.actions.space
         limits = architecture.get("observation_range", (-5.0, 5.0))
         self.standardizer = state["ob_rms"] and Standardizer(*mean_and_std(state["ob_rms"]), *map(float, limits))
+        layers = architecture["network"]
         network = (
             code.actor
             if code
-            else NumpyNetwork(state["actor"], architecture["network"]["activation"], self.standardizer)
+            else NumpyNetwork(
+                state["actor"], layers["activation"], self.standardizer, _convolutions(layers, self.observation_space)
+            )
         )
         self.actor = DeterministicActor(network) if is_ddpg else StochasticActor(network, self.actions.sampling)
-        self.critic = None if code else _saved_critic(saved)
+        self.critic = None if code else _saved_critic(saved, self.observation_space)
         self.return_moments = np.array(return_moments(np, state["critic"]["return_totals"], unit_free), np.float32)
         self.statistics: Statistics = self.extras.get(
             "env_statistics", {}
@@ -143,11 +147,17 @@ def needs_user_code(saved: State) -> bool:
     return any("builder" in network for network in networks) or bool(critic and critic["builder"] not in CRITICS)
 
 
-def _saved_critic(saved: State) -> SavedCritic:
+def _convolutions(network: State, ob_space: Space) -> Convolutions | None:
+    return Convolutions(*image_layout(ob_space), network["convolutions"]) if "convolutions" in network else None
+
+
+def _saved_critic(saved: State, ob_space: Space) -> SavedCritic:
     architecture, state = saved["architecture"], saved["state"]["critic"]
     network = architecture["critic_network" if saved["kind"] == DDPG_KIND else "value_network"]
     weights = ensemble_weights(state["weights"], network["layer_norm"]) if saved.get("critic") else state["weights"]
-    layers = Layers(weights, network["activation"], architecture.get("action_layer", 0))
+    layers = Layers(
+        weights, network["activation"], _convolutions(network, ob_space), architecture.get("action_layer", 0)
+    )
     option = saved["alpha_bnn"] and AlphaBNN(**saved["alpha_bnn"])
     return SavedCritic(layers, option, saved["rank_state"]["masks"], state.get("prior"))
 

@@ -18,6 +18,7 @@ from baselines_bnn.console.messages import notice
 from baselines_bnn.errors import UsageError
 from baselines_bnn.fields import Flags, check
 from baselines_bnn.nn.compiled import xla
+from baselines_bnn.nn.convolution import Convolutions
 from baselines_bnn.nn.layers import ACTIVATIONS, INITIALIZERS, Network, Trunk, ddpg_names
 
 _ERROR_RATE = 0.01  # the newest minibatch's weight in the running error
@@ -193,7 +194,7 @@ class _UnitFreeCritic(_AlphaCritic):
         self.running_error = tf.Variable(0.0, trainable=False)
 
     def _heads(self, obs: tf.Tensor, masks: Masks, action: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
-        """The passes as they are fitted [K, B], and the centre [B]. Where they share features, one gradient serves both."""
+        """The passes as they are fitted [K, B], and the centre [B]. Shared features are computed once."""
         if not self._one_product or self.prior:
             return super().forward(obs, masks, action), self.unmasked(obs, action)
         features = self.network.features(obs, action)
@@ -267,7 +268,7 @@ def build_value_function(
     activation: str = "relu",
     layer_norm: bool = False,
     initializer: str = "normc",
-    trunk: Trunk | None = None,
+    trunk: Trunk | Convolutions | None = None,
     rng: np.random.Generator | None = None,
 ) -> Critic:
     """V(s), as PPO and TRPO use it. The penalty covers every weight and bias."""
@@ -288,7 +289,7 @@ def build_q_function(
     activation: str = "relu",
     layer_norm: bool = False,
     initializer: str = "glorot",
-    trunk: Trunk | None = None,
+    trunk: Trunk | Convolutions | None = None,
     rng: np.random.Generator | None = None,
 ) -> Critic:
     """Q(s, a), as DDPG uses it. The action joins at hidden layer `action_layer`; the penalty covers hidden matrices."""
@@ -324,12 +325,12 @@ def _built(
     action_size: int,
     action_layer: int,
     hidden_sizes: Sequence[int],
-    trunk: Trunk | None,
+    trunk: Trunk | Convolutions | None,
     rng: np.random.Generator | None,
     layers: Flags,
 ) -> Critic:
     if trunk:
-        raise UsageError(f"The critic {choice.name} makes its own layers: give it value_network='mlp', not a builder.")
+        raise UsageError(f"The critic {choice.name} makes its own layers: give it value_network='mlp'.")
     rng = rng or np.random.default_rng(np.random.randint(2**31))
     sizes = input_size, action_size, action_layer, tuple(hidden_sizes)
     return _with_prior(_BuiltCritic(choice, CriticSpec(*sizes, **layers, mc_samples=choice.mc_samples, rng=rng)), rng)

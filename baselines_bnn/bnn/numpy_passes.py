@@ -1,21 +1,21 @@
 """The K passes of a saved critic, from its arrays. Training has its own, compiled forms in passes.py."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from baselines_bnn.bnn.option import AlphaBNN
+from baselines_bnn.nn.convolution import Array, Convolutions, Ops
 from baselines_bnn.nn.numpy_network import LAYER_NORM_EPSILON, LEAK, Arrays, layer_numbers
-
-Ops = Any  # NumPy, or for an export, TensorFlow's functions under NumPy's names
-Array = Any  # an array of that library
 
 
 class Layers:
     """A perceptron's forward pass, written once for NumPy and for the graphs of an export."""
 
-    def __init__(self, weights: Arrays, activation: str, action_layer: int = 0) -> None:
+    def __init__(
+        self, weights: Arrays, activation: str, convolutions: Convolutions | None, action_layer: int = 0
+    ) -> None:
+        self._convolutions = convolutions
         self.weights, self._activation, self._action_layer = weights, activation, action_layer
         *self.hidden, self.last = layer_numbers(weights)
 
@@ -26,6 +26,8 @@ class Layers:
 
     def linear(self, ops: Ops, index: int, x: Array, action: Array = None) -> Array:
         """x: [B, n] or [K, B, n]. An ensemble has one kernel for each of its K members."""
+        if self._convolutions and index == 0:
+            x = self._convolutions(ops, self.weights, x)
         kernel, offset, size = self.weights[f"w{index}"], self.weights[f"b{index}"], x.shape[-1]
         if action is not None and index == self._action_layer:
             kernel, offset = kernel[..., :size, :], action @ kernel[..., size:, :] + offset

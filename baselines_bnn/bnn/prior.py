@@ -28,5 +28,6 @@ class Prior(Weights):
 
     def __call__(self, obs: tf.Tensor, action: tf.Tensor | None) -> tf.Tensor:
         """[K, B]."""
+        obs = tf.cast(obs, tf.float32)
         inputs, v = obs if action is None else tf.concat([obs, action], axis=1), self.variables
         return tf.matmul(v["mix"], tf.cos(inputs @ v["w"] + v["b"]), transpose_b=True)

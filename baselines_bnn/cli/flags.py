@@ -6,6 +6,8 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any, NoReturn, TypeVar, get_origin
 
+import argcomplete
+
 from baselines_bnn.errors import UsageError
 from baselines_bnn.fields import Declaration, Flags, Range, declared, kind_of
 from baselines_bnn.system.launcher import launcher_rank
@@ -21,6 +23,7 @@ class Parser(argparse.ArgumentParser):
         self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse's own takes -1e-2 for a flag
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
+        argcomplete.autocomplete(self)  # it exits, if it is the shell that asks
         parsed, unknown = self.parse_known_args([self.respell(argument) for argument in arguments])
         if unknown:
             name = unknown[0].partition("=")[0]
@@ -88,7 +91,10 @@ def add_declared(
             keywords["type"] = {int: whole_number, float: number}.get(kind, str)
             is_choice = allowed and not isinstance(allowed, Range)
             keywords["metavar"] = f"{{{','.join(allowed)}}}" if is_choice else {int: "N", float: "X"}.get(kind)
-        group.add_argument(*(f"--{spelling}" for spelling in (name, *field.metadata["aliases"])), **keywords)
+        spellings = (f"--{spelling}" for spelling in (name, *field.metadata["aliases"]))
+        action = group.add_argument(*(one for one in spellings if one not in parser._option_string_actions), **keywords)
+        if allowed and not isinstance(allowed, Range):
+            vars(action)["completer"] = argcomplete.ChoicesCompleter(allowed)
 
 
 def build(cls: type[_Settings], parsed: argparse.Namespace) -> _Settings:

@@ -1,9 +1,13 @@
 """baselines-bnn and the run scripts: from a command's name to its module."""
 
+import argparse
+import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
+
+import argcomplete
 
 from baselines_bnn.cli.failures import guard
 from baselines_bnn.errors import UsageError
@@ -25,10 +29,23 @@ def main(command: str | None = None, arguments: Sequence[str] | None = None) -> 
     return ending.status
 
 
+def _being_completed() -> str:
+    """The command whose flags the shell asks for. If it asks for a command, this answers and exits."""
+    from baselines_bnn.runs.algorithms import ALGORITHMS
+
+    finished_words = os.environ["COMP_LINE"][: int(os.environ["COMP_POINT"])].rpartition(" ")[0].split()
+    if len(finished_words) < 2:
+        parser = argparse.ArgumentParser()
+        parser.add_argument("command", choices=[*ALGORITHMS, *_COMMANDS])
+        argcomplete.autocomplete(parser)
+    os.environ["_ARGCOMPLETE"] = "2"  # the words that come before the command's own
+    return finished_words[1]
+
+
 def _choose(command: str | None, arguments: list[str]) -> Callable[[], int | None]:
     prog = None
     if command is None:
-        command = arguments.pop(0) if arguments else ""
+        command = _being_completed() if "_ARGCOMPLETE" in os.environ else arguments.pop(0) if arguments else ""
         prog = f"baselines-bnn {command}"
     from baselines_bnn.runs.algorithms import ALGORITHMS  # here, since NumPy reads its thread limit when it is imported
 

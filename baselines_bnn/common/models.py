@@ -1,19 +1,20 @@
-"""Network choices: the built-in multilayer perceptron, or a user's builder. Importing this needs no TensorFlow."""
+"""Network choices: a built-in one, or a user's builder. Importing this needs no TensorFlow."""
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from baselines_bnn.errors import NotPortedError, UsageError
 from baselines_bnn.fields import COUNT, check, check_arguments, setting
+from baselines_bnn.nn.convolution import Convolutions
 from baselines_bnn.storage.archives import State
 from baselines_bnn.storage.pickles import pickled_without_data, unpickled
 from baselines_bnn.storage.user_code import Builder
 
 _BUILDER_ADVICE = "a builder: a function from the input's shape to a Keras model or tf.Module"
-_CONVOLUTIONAL = ("cnn", "cnn_small", "impala_cnn", "conv_only")
+_CONVOLUTIONAL = ("impala_cnn", "conv_only")
 _RECURRENT = ("lstm", "cnn_lstm", "cnn_lnlstm", "impala_cnn_lstm")
 _REGISTERED: dict[str, Builder] = {}
 
@@ -33,20 +34,28 @@ class Mlp:
     hidden_sizes: tuple[int, ...]
     activation: str
     layer_norm: bool
+    convolutions: tuple[tuple[int, ...], ...] = ()  # before the dense layers: filters, kernel size and stride
 
-    def layers(self, input_shape: tuple[int, ...]) -> State:
+    def layers(self, input_shape: tuple[int, ...], ob_space: object = None) -> State:
         """Keywords for the critic builders and for Network."""
-        return self.describe()
+        keywords = self.describe()
+        if keywords.pop("convolutions", None):
+            from baselines_bnn.envs.spaces import image_layout
+
+            keywords["trunk"] = Convolutions(*image_layout(ob_space), self.convolutions)
+        return keywords
 
     def describe(self) -> State:
-        return asdict(self) | {"hidden_sizes": list(self.hidden_sizes)}
+        dense = {"hidden_sizes": list(self.hidden_sizes), "activation": self.activation, "layer_norm": self.layer_norm}
+        return dense | ({"convolutions": list(map(list, self.convolutions))} if self.convolutions else {})
 
 
 @dataclass(frozen=True)
 class _Custom:
     builder: Builder
+    convolutions = ()
 
-    def layers(self, input_shape: tuple[int, ...]) -> State:
+    def layers(self, input_shape: tuple[int, ...], ob_space: object = None) -> State:
         from baselines_bnn.nn.layers import Trunk
 
         trunk = Trunk(self._build, input_shape)
@@ -100,13 +109,24 @@ def mlp(
     return Mlp(tuple(map(int, widths)), name, bool(layer_norm))
 
 
+@register("cnn")
+def cnn() -> Mlp:
+    """The network of Mnih et al. (2015)."""
+    return Mlp((512,), "relu", False, ((32, 8, 4), (64, 4, 2), (64, 3, 1)))
+
+
+@register("cnn_small")
+def cnn_small() -> Mlp:
+    return Mlp((128,), "relu", False, ((8, 8, 4), (16, 4, 2)))
+
+
 def get_network_builder(name: str | Builder) -> Builder:
     if callable(name):
         return name
     if name in _REGISTERED:
         return _REGISTERED[name]
     if name in _CONVOLUTIONAL:
-        raise NotPortedError(f"The network {name!r} is not ported: use 'mlp', or pass {_BUILDER_ADVICE}.")
+        raise NotPortedError(f"The network {name!r} is not ported: use 'cnn', or pass {_BUILDER_ADVICE}.")
     if name in _RECURRENT:
         raise NotPortedError(f"Recurrent networks ({name!r}) are not supported: use 'mlp' on stacked observations.")
     raise UsageError(f"Unknown network {name!r}: use {', '.join(map(repr, _REGISTERED))}, or pass {_BUILDER_ADVICE}.")
@@ -129,7 +149,7 @@ def choose_network(network: NetworkName, **network_kwargs: object) -> NetworkCho
         if hasattr(made, "trainable_variables"):  # a builder that has no use for the shape
             return _Custom(lambda shape: function(**network_kwargs))
         return made if isinstance(made, NetworkChoice) else _Custom(made)
-    if network_kwargs and isinstance(network, Mlp):
+    if network_kwargs and isinstance(network, Mlp) and not network.convolutions:
         widths = network.hidden_sizes
         sizes = {"num_layers": len(widths), "num_hidden": widths if len(set(widths)) > 1 else widths[0]}
         present = {**sizes, "activation": network.activation, "layer_norm": network.layer_norm}
@@ -142,7 +162,10 @@ def choose_network(network: NetworkName, **network_kwargs: object) -> NetworkCho
 def rebuild_network(description: State, trust: bool, network: NetworkName | None) -> NetworkChoice:
     """The choice that `describe` saved. A builder is saved unless it refers to data, and it runs only if trusted."""
     if "builder" not in description:
-        return Mlp(tuple(description["hidden_sizes"]), description["activation"], description["layer_norm"])
+        convolutions = tuple(map(tuple, description.get("convolutions", ())))
+        return Mlp(
+            tuple(description["hidden_sizes"]), description["activation"], description["layer_norm"], convolutions
+        )
     if network is not None:
         return choose_network(network)
     if description["builder"] is None:

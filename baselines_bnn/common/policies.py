@@ -15,7 +15,7 @@ from baselines_bnn.common.models import NetworkName
 from baselines_bnn.common.mpi_running_mean_std import choose_normalizer
 from baselines_bnn.envs.protocols import as_in_old_numpy
 from baselines_bnn.envs.types import Space
-from baselines_bnn.errors import NotPortedError
+from baselines_bnn.errors import NotPortedError, UsageError
 from baselines_bnn.fields import FINITE, check
 from baselines_bnn.learners import registry
 from baselines_bnn.learners.learner import Learner
@@ -49,22 +49,26 @@ class PolicyWithValue(Learner):
         exact_normalizer: bool = False,
         unit_free: bool = False,
     ) -> None:
-        super().__init__(
-            ob_space, ac_space, choose_normalizer(normalize_observations, exact_normalizer, unit_free), (-5.0, 5.0)
-        )
+        if value_network == "shared":
+            raise NotPortedError("Actor and critic cannot share layers, or dropout would reach the actor: use 'copy'.")
+        self.choice = models.choose_network(network)
+        self._value_choice = self.choice if value_network in (None, "copy") else models.choose_network(value_network)
+        self._sees_images = bool(self.choice.convolutions)  # which convolutions scale themselves
+        if self._sees_images != bool(self._value_choice.convolutions):
+            raise UsageError("Actor and critic must both be convolutional, or neither.")
+        normalizer = choose_normalizer(normalize_observations and not self._sees_images, exact_normalizer, unit_free)
+        super().__init__(ob_space, ac_space, normalizer, (-5.0, 5.0))
         self.pdtype, self.actions, self.unit_free = (
             make_pdtype(ac_space),
             Actions(ac_space, scaled=unit_free),
             unit_free,
         )
-        if value_network == "shared":
-            raise NotPortedError("Actor and critic cannot share layers, or dropout would reach the actor: use 'copy'.")
-        self.choice = models.choose_network(network)
-        self._value_choice = self.choice if value_network in (None, "copy") else models.choose_network(value_network)
         size, shape = self.observations.size, self.input_shape
 
         option = one_option(alpha_bnn, critic)
-        self.critic = build_value_function(size, option, initializer=initializer, **self._value_choice.layers(shape))
+        self.critic = build_value_function(
+            size, option, initializer=initializer, **self._value_choice.layers(shape, ob_space)
+        )
         self.value_function = ValueFunction(self.critic, unit_free)
         fixed = gaussian_fixed_var and isinstance(self.action_space, spaces.Box)
         check("initial_logstd", initial_logstd, FINITE)
@@ -76,7 +80,7 @@ class PolicyWithValue(Learner):
             initializer=initializer,
             output_initializer=initializer,
             output_scale=0.01,
-            **self.choice.layers(shape),
+            **self.choice.layers(shape, ob_space),
         )
         self.actor_variables: list[tf.Variable] = [
             *self.actor_network.trainable.values(),
@@ -107,6 +111,9 @@ class PolicyWithValue(Learner):
 
     def get_initial_state(self) -> list[object]:
         return []
+
+    def normalize(self, flat: np.ndarray) -> np.ndarray:
+        return flat if self._sees_images and flat.dtype == np.uint8 else super().normalize(flat)
 
     def pd_params(self, obs: tf.Tensor) -> tf.Tensor:
         """[B, param_size], the action distribution at normalised observations."""

@@ -12,6 +12,7 @@ from baselines_bnn.common.models import NetworkName
 from baselines_bnn.ddpg import noise
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.defaults import Settings
+from baselines_bnn.ddpg.hindsight import Hindsight, has_goals
 from baselines_bnn.ddpg.memory import Memory
 from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.ddpg.n_step import NStep
@@ -21,9 +22,9 @@ from baselines_bnn.envs.spaces import ObservationCodec, require_bounded_actions
 from baselines_bnn.envs.types import Env
 from baselines_bnn.errors import UsageError
 from baselines_bnn.fields import COUNT, check
+from baselines_bnn.learners.learner import Loadable
 from baselines_bnn.learners.overrides import refuse_replaced
 from baselines_bnn.nn.numpy_network import Arrays
-from baselines_bnn.storage.files import PathLike
 from baselines_bnn.system.mpi import Comm
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Callbacks, Limits, StateAccessors, Training, start
@@ -44,9 +45,13 @@ class Cycles(NamedTuple):
     schedule_end: float = 1.0
     n_step: int = 1
     train_ratio: float | None = None
+    warmup_steps: int = 0
+    her: bool = False
 
     def gradient_steps(self, start: int, end: int) -> int:
         """For the cycle between these counts of environment steps."""
+        if start < max(self.random_steps, self.warmup_steps):
+            return 0
         ratio = self.train_ratio
         return self.nb_train_steps if ratio is None else math.floor(ratio * end) - math.floor(ratio * start)
 
@@ -87,18 +92,20 @@ def learn(
     target_q: str = "unmasked",
     target_pessimism: float = 0.56,
     random_steps: int = 0,
+    warmup_steps: int = 0,
     target_noise: float = 0.0,
     actor_delay: int = 1,
     schedule_end: float = 1.0,
     exact_normalizer: bool = False,
     unit_free: bool = False,
     n_step: int = 1,
+    her: bool = False,
     train_ratio: float | None = None,
     bootstrap_time_limits: bool = True,
     param_noise_counter: str = "train_steps",
     memory_limit: int = 1_000_000,
     callback: Callbacks = None,
-    load_path: PathLike | None = None,
+    load_path: Loadable | None = None,
     eval_episodes: int = 1,
     eval_interval: int | None = None,
     log_info: Sequence[str] | None = None,
@@ -117,7 +124,7 @@ def learn(
     cycles = Cycles(
         int(nb_epoch_cycles), int(nb_rollout_steps), int(nb_train_steps),
         int(param_noise_adaption_interval), param_noise_counter, render, int(random_steps), schedule_end,
-        int(n_step), train_ratio,
+        int(n_step), train_ratio, int(warmup_steps), her and has_goals(env),
     )  # fmt: skip
     check("nb_epochs", nb_epochs, COUNT)
     limits = Limits(iters=nb_epochs or 500) if total_timesteps is None else Limits(total_timesteps)
@@ -168,6 +175,7 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Callba
     learner = StateAccessors(agent.get_learner_state, agent.set_learner_state)
     exploration = StateAccessors(agent.get_exploration_state, agent.set_exploration_state)
     n_step = NStep(cycles.n_step)
+    hindsight = cycles.her and Hindsight(training.runner, agent.actions, cycles.n_step, training.streams.batches)
     training.begin({"learner": learner}, {"replay": agent.memory, "exploration": exploration, "n_step": n_step})
     steps_per_cycle = cycles.nb_rollout_steps * training.runner.copies * training.comm.size
 
@@ -185,12 +193,14 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Callba
                 epoch_actions.append(fresh["actions"])
                 if cycle % _PREVIEW_STRIDE == 0:
                     epoch_previews.append(agent.preview(fresh))
-                agent.store_transition(
-                    *n_step.join(fresh, copies, ended, agent.gamma, not agent.memory.nb_entries).values()
-                )
+                lived = n_step.join(fresh, copies, ended, agent.gamma, not agent.memory.nb_entries)
+                parts = [lived, *(hindsight.transitions(agent.gamma) if hindsight else ())]
+                columns = (np.concatenate([part[name] for part in parts]) for name in lived)
+                agent.store_transition(*columns)
+                agent.remember(lived["obs0"])
 
             t = (epoch * cycles.nb_epoch_cycles + cycle + 1) * cycles.nb_rollout_steps
-            steps = 0 if at_random else cycles.gradient_steps(steps_so_far, steps_so_far + steps_per_cycle)
+            steps = cycles.gradient_steps(steps_so_far, steps_so_far + steps_per_cycle)
             losses, distances = _train(agent, cycles._replace(nb_train_steps=steps), t)
             agent.redraw_masks(training.streams.masks)
 

@@ -246,7 +246,8 @@ class DDPG(ActorCritic):
                 self.memory.append(ob0, ac, r.item(), ob1, terminal.item())
         elif len(obs0):
             self.memory.extend(len(obs0), *columns)
-        self.remember(obs0)
+        if not self._held_actor:  # `learn` names the states itself, since some that it stores were never visited
+            self.remember(obs0)
         if self.ob_rms:
             self.ob_rms.update(obs0, self.lr_factor)  # sums over ranks
 

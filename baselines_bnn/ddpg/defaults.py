@@ -12,13 +12,14 @@ from baselines_bnn.ddpg import noise
 from baselines_bnn.errors import UsageError
 from baselines_bnn.fields import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, WHOLE, Flags, Switch, inherited, setting
 from baselines_bnn.storage.user_code import Builder
-from baselines_bnn.training.settings import LEAST_MINIBATCH, RunSettings
+from baselines_bnn.training.settings import LEARNING_RATE, LEAST_MINIBATCH, RunSettings
 
 if TYPE_CHECKING:
     from baselines_bnn.envs.types import Space
 
 __all__ = ["mujoco", "paper"]
 
+NO_IMAGES = "DDPG has no network for images: use PPO or TRPO, or --network mlp to treat each pixel as a feature."
 _EPOCH_STEPS = 2000  # over all ranks, under the tuned preset
 _PARAM_NOISE = Switch("--noise_type adaptive-param_S", lambda s: "adaptive-param" in (s.noise_type or ""))
 _BY_SHARE = Switch("the default --eval_interval", lambda s: s.eval_interval is None)
@@ -37,7 +38,7 @@ class Settings(RunSettings):
     tuned: ClassVar[Flags] = {
         "unit_free": True, "num_hidden": 128, "layer_norm": True, "action_layer": 0, "batch_size": 128,
         "actor_lr": 1e-3, "schedule_end": 0.1, "noise_type": "normal_0.1", "random_steps": 5000, "target_noise": 0.2,
-        "actor_delay": 2, "n_step": 3, "train_ratio": 0.5,
+        "actor_delay": 2, "n_step": 3, "her": True, "train_ratio": 0.5,
     }  # fmt: skip
     tuned_critics: ClassVar[dict[str, Flags]] = {
         "alpha": RunSettings.tuned_critics["alpha"] | {"target_q": "cautious"},
@@ -54,16 +55,18 @@ class Settings(RunSettings):
         None, "gradient steps per environment step, over all ranks and copies", POSITIVE
     )
     n_step: int = setting(1, "each target sums this many rewards", COUNT)
+    her: bool = setting(False, "on a task with goals, also learn from goals that were reached in hindsight")
     nb_eval_steps: int = setting(10, "evaluation steps per cycle, on average; 0 is none", WHOLE, _BY_SHARE)
     batch_size: int = setting(64, "minibatch size", COUNT)
     memory_limit: int = setting(1_000_000, "transitions in each rank's replay buffer", COUNT)
-    actor_lr: float = setting(1e-4, "the actor's learning rate", NOT_NEGATIVE)
-    critic_lr: float = setting(1e-3, "the critic's learning rate", NOT_NEGATIVE)
+    actor_lr: float = setting(1e-4, "the actor's learning rate", NOT_NEGATIVE, aliases=LEARNING_RATE)
+    critic_lr: float = setting(1e-3, "the critic's learning rate", NOT_NEGATIVE, aliases=LEARNING_RATE)
     tau: float = setting(
         0.01, "rate at which the target networks follow (the precision τ is --dropout_tau_V)", FRACTION
     )
     clip_norm: float | None = setting(None, "limit on the norm of each variable's gradient", POSITIVE)
     random_steps: int = setting(0, "act at random, and do not train, for the first N steps over all ranks", WHOLE)
+    warmup_steps: int = setting(0, "act with the policy, but do not train, for the first N steps over all ranks", WHOLE)
     target_noise: float = setting(0.0, "σ of a noise on the target's action, cut at 2.5 σ", NOT_NEGATIVE)
     actor_delay: int = setting(1, "move the actor and the targets every N-th gradient step", COUNT)
     reward_scale: float = setting(1.0, "factor on the rewards that the critic learns", POSITIVE)
@@ -102,13 +105,15 @@ class Settings(RunSettings):
         from baselines_bnn.envs.spaces import require_bounded_actions
 
         require_bounded_actions(ac_space)
+        if self.network == "cnn":
+            raise UsageError(NO_IMAGES)
         super().check_task(ob_space, ac_space)
         layers = len(self.critic_widths or range(self.num_layers))
         if self.action_layer >= layers:
             raise UsageError(f"action_layer must be below the {layers} hidden layers, not {self.action_layer}.")
 
     def learn_keywords(self, builder: Builder | None = None) -> Flags:
-        actor, critic = (self.network(self.layer_norm, widths) for widths in (self.actor_widths, self.critic_widths))
+        actor, critic = (self.layers(self.layer_norm, widths) for widths in (self.actor_widths, self.critic_widths))
         keywords = {"network": actor, **({} if critic == actor else {"value_network": critic})}
         keywords |= super().learn_keywords(builder)
         return {name: value for name, value in keywords.items() if value is not None or not name.startswith("target_")}
@@ -131,7 +136,10 @@ class Settings(RunSettings):
             "nb_epoch_cycles": math.ceil(_EPOCH_STEPS / (rollout * tasks)),
             "nb_eval_steps": math.ceil(rollout * recipe.num_env / 10),
             "batch_size": max(recipe.batch_size // ranks, LEAST_MINIBATCH),
-            "random_steps": min(recipe.random_steps, recipe.num_timesteps // 10),
+            "random_steps": 0,
+            "warmup_steps" if recipe.load_path else "random_steps": min(
+                recipe.random_steps, recipe.num_timesteps // 10
+            ),
         }
 
     def _minibatches(self) -> tuple[int, int]:

@@ -11,6 +11,8 @@ from baselines_bnn.bnn.critic import build_q_function
 from baselines_bnn.bnn.option import AlphaBNN, CriticName, one_option
 from baselines_bnn.common import models
 from baselines_bnn.common.models import NetworkName
+from baselines_bnn.ddpg.defaults import NO_IMAGES
+from baselines_bnn.errors import UsageError
 from baselines_bnn.fields import Flags
 from baselines_bnn.nn.layers import Network, ddpg_names
 from baselines_bnn.system.runtime import placed
@@ -28,6 +30,8 @@ class Model:
         self._unspecified = network == "mlp" and network_kwargs.keys() <= {"layer_norm"}
         self._layer_norm = network_kwargs.get("layer_norm", True)
         self.choice = models.choose_network(network, **network_kwargs)
+        if self.choice.convolutions:
+            raise UsageError(NO_IMAGES)
 
     def as_until_2018(self) -> None:
         """Unless a network was chosen or built: 2 × 64 ReLU, Glorot weights, and by default layer norm."""

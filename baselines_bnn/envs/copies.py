@@ -53,7 +53,7 @@ class Vector:
         self._simulates = bool(self._workers and self._workers.have("data"))
         self.wrappings = [Wrapping(env, copy) for copy in range(env.num_envs if self._workers else len(chains(env)))]
         self.monitors_are_right = self._rewards.monitors_are_right
-        self._mode = None
+        self._mode, self.every_info = None, False  # taking `info` apart is slow, so usually only an episode's last is
         if hasattr(env, "single_observation_space"):
             # The attribute comes first: `metadata` can be a dict of the task's class, which all its vectors write to.
             mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
@@ -96,7 +96,7 @@ class Vector:
         self._require_stable(dones.any())
         for copy, done in enumerate(dones):
             ob, info = row_of(self._obs, copy), RESTARTED if self._restarting[copy] else {}
-            if done:
+            if done or (self.every_info and info is not RESTARTED):
                 ob, info = deepcopy(ob), infos[copy] if isinstance(infos, list) else _info_of(infos, copy)
             if done and self._mode is AutoresetMode.SAME_STEP:  # a wrapper of the vector adds its totals on top
                 totals = {"episode": info["episode"]} if "episode" in info else {}

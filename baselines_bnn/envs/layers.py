@@ -1,5 +1,7 @@
 """Looking into an environment: its wrappers, and the copies of the task inside a vector."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -20,6 +22,13 @@ def chains(env: Env) -> list[list[Env]]:
     is_task = isinstance(env, gymnasium.Env) and not isinstance(env, gymnasium.Wrapper)
     inner = [] if is_task else own(env).get("envs") or [own(env)[name] for name in _INNER if name in own(env)][:1]
     return [[env, *chain] for one in inner if hasattr(one, "step") for chain in chains(one)] or [[env]]
+
+
+def method_of(env: Env, name: str) -> Callable[..., Any] | None:
+    """That method of the outermost layer of the first copy which has it."""
+    if workers := Workers.of(env):
+        return partial(workers.call, name) if workers.have(name) else None
+    return next((getattr(layer, name) for layer in chains(env)[0] if hasattr(layer, name)), None)
 
 
 def require_separate_tasks(env: Env, eval_env: Env | None) -> None:
@@ -49,6 +58,10 @@ class Workers:
     def get(self, name: str) -> list[Any]:
         """For each copy, the attribute of the outermost layer that has it."""
         return list(self._vector.call("get_wrapper_attr", name))
+
+    def call(self, name: str, *arguments: object) -> Any:
+        """The first copy's answer."""
+        return self._vector.call(name, *arguments)[0]
 
     def set(self, name: str, copy: int, value: object) -> None:
         values = self.get(name)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from baselines_bnn.envs.copies import RESTARTED, TaskCopies, adapt
+from baselines_bnn.envs.copies import RESTARTED, TaskCopies, Vector, adapt
 from baselines_bnn.envs.protocols import MONITOR_KEY, as_in_old_numpy
 from baselines_bnn.envs.spaces import ObservationCodec, action_decoder
 from baselines_bnn.envs.types import Env, Info, StepResult
@@ -17,6 +17,7 @@ from baselines_bnn.errors import DivergenceError
 from baselines_bnn.storage.archives import State
 
 MAX_REPLAYED_STEPS = 10_000
+_LONGEST_TRAIL = 1000
 _LARGEST = 1e35  # beyond this, float32 soon overflows
 
 
@@ -41,6 +42,17 @@ class Steps(NamedTuple):
     taken: np.ndarray  # False where a copy stood still, or only restarted
 
 
+class Step(NamedTuple):
+    """One step of a trail. The action is the one that the task got."""
+
+    ob: np.ndarray
+    action: np.ndarray
+    reward: float
+    following: np.ndarray
+    terminal: bool
+    info: Info
+
+
 @dataclass(slots=True)
 class Running:
     """One copy's episode in progress. Its `start` and its `actions` are enough to replay it."""
@@ -52,6 +64,7 @@ class Running:
     total: float = 0.0  # of the task's own rewards
     task_reward: float = 0.0  # of the last step
     info: Info = field(default_factory=dict)
+    trail: list[Step] = field(default_factory=list)
 
 
 class Runner:
@@ -66,8 +79,15 @@ class Runner:
         self._codec = ObservationCodec(self.observation_space)
         self._replays = isinstance(self._tasks, TaskCopies)
         self._finished: list[Finished] = []
+        self.trails: list[list[Step]] | None = None  # see `keep_trails`
         self._seed = self._steps = 0
         self.replayed = True  # False once a checkpoint's episodes could not be continued
+
+    def keep_trails(self) -> None:
+        """From now on, each episode's steps are added to `trails` at its end, and a long one's in pieces."""
+        self.trails = []
+        if isinstance(self._tasks, Vector):
+            self._tasks.every_info = True
 
     def restart(self, seed: int | None = None) -> None:
         """Start an episode in every copy. Copy i gets seed + i."""
@@ -152,7 +172,7 @@ class Runner:
         ob, reward, terminated, truncated, episode.info, task_reward = result
         taken = episode.info is not RESTARTED
         episode.length += taken
-        episode.ob = self._codec.flatten_one(ob)
+        before, episode.ob = episode.ob, self._codec.flatten_one(ob)
         if not episode.ob.dot(episode.ob) < _LARGEST * _LARGEST:
             raise _not_finite("an observation", episode.ob, episode.length, action)
         if not isinstance(reward, float) or not isinstance(task_reward, float):
@@ -162,7 +182,13 @@ class Runner:
         episode.task_reward = task_reward
         episode.total += task_reward * taken
         ended = bool(terminated or truncated)
-        return episode.ob, reward, ended and (bool(terminated) or not self.bootstrap_time_limits), ended, taken
+        terminal = ended and (bool(terminated) or not self.bootstrap_time_limits)
+        if self.trails is not None and taken:
+            episode.trail.append(Step(before, np.array(action), reward, episode.ob, terminal, dict(episode.info)))
+            if ended or len(episode.trail) == _LONGEST_TRAIL:
+                self.trails.append(episode.trail)
+                episode.trail = []
+        return episode.ob, reward, terminal, ended, taken
 
     def _start(self, copy: int, seed: int | None) -> State:
         return self.wrappings[copy].get_state() | {"seed": seed} if self._replays else {}
@@ -191,6 +217,7 @@ class Runner:
         if isinstance(self._tasks, TaskCopies):
             replayed = [self._replay(self._tasks, *saved) for saved in enumerate(copies)]
             self.replayed = all(replayed)
+            self.trails = None if self.trails is None else []  # those that the replay gave were taken before
             return
         for wrapping, saved in zip(self.wrappings, itertools.cycle(copies)):
             wrapping.set_state(saved)

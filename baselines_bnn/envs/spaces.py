@@ -1,5 +1,6 @@
 """Observation and action spaces: as JSON, and as the flat vectors that networks use."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -102,8 +103,29 @@ def categories(space: spaces.Discrete | spaces.MultiDiscrete) -> tuple[np.ndarra
     return np.ravel(counts).astype(np.int64), np.ravel(space.start).astype(np.int64)
 
 
+def image_layout(space: Any) -> tuple[tuple[int, int, int, int], float]:
+    """An image's axes as [leading channels, height, width, trailing channels], and its brightest value.
+
+    Height and width are the two longest neighbours, so channels may come first or last, and frames may be stacked.
+    """
+    shape = np.shape(getattr(space, "high", 0))
+    if len(shape) < 2 or not 0 < np.max(space.high) < np.inf:
+        raise UsageError(f"A convolutional network needs images, a bounded Box of two axes or more, and not {space}.")
+    axis = max(range(len(shape) - 1), key=lambda axis: min(shape[axis : axis + 2]))
+    layout = math.prod(shape[:axis]), shape[axis], shape[axis + 1], math.prod(shape[axis + 2 :])
+    return layout, float(np.max(space.high))
+
+
+def is_image(space: Space) -> bool:
+    """Bytes from 0 to 255 on at least 8 × 8 pixels, or other numbers from 0 to 1 or 255 on at least 32 × 32."""
+    if not (isinstance(space, spaces.Box) and len(space.shape) > 1 and np.all(space.low == 0)):
+        return False
+    brightest, side = ((255,), 8) if space.dtype == np.uint8 else ((1, 255), 32)
+    return space.high.max() in brightest and min(image_layout(space)[0][1:3]) >= side
+
+
 class ObservationCodec:
-    """Raw observations as flat float64 vectors: parts in the space's order, discrete ones one-hot."""
+    """Observations as flat float64 vectors: parts in the space's order, discrete ones one-hot. Frames stay uint8."""
 
     def __init__(self, space: Space) -> None:
         self.space = as_gymnasium_space(space)
@@ -115,6 +137,15 @@ class ObservationCodec:
         if not self.size:
             raise UsageError(f"The observation space {space} holds no number to act on.")
         self._plain = isinstance(self.space, spaces.Box)
+        self._frames = is_image(self.space) and self.space.dtype == np.uint8
+
+    def part(self, key: str) -> slice:
+        """Where that entry of a Dict lies in the flat vector."""
+        start = sum(
+            spaces.flatdim(self.space[other])
+            for other in itertools.takewhile(lambda other: other != key, self.space.spaces)
+        )
+        return slice(start, start + spaces.flatdim(self.space[key]))
 
     def names(self) -> list[str]:
         """Of the flat vector's entries, such as obs['arm'][2], or for one that is one-hot, obs[1] == 3."""
@@ -131,7 +162,7 @@ class ObservationCodec:
     def flatten_one(self, observation: object) -> np.ndarray:
         """A new [size] array. This runs at every environment step."""
         if self._plain:
-            flat = np.array(observation, np.float64)
+            flat = np.array(observation, np.uint8 if self._frames and _is_bytes(observation) else np.float64)
             if flat.size == self.size:
                 return flat if flat.ndim == 1 else flat.ravel()
         flat = self.flatten(observation)
@@ -175,6 +206,10 @@ class ObservationCodec:
         if np.any(one_hot.sum(axis=-1) != len(counts)):
             raise UsageError(f"The observation {value} is outside the space {leaf}.")
         return one_hot.astype(np.float64)
+
+
+def _is_bytes(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.uint8
 
 
 def action_decoder(space: Space, clip: bool = True, rows: int | None = None) -> Callable[[np.ndarray], np.ndarray]:

@@ -39,7 +39,9 @@ def resolve_task(name: str) -> tuple[str, str | None]:
     spellings = {family.lower(): family for family in families}
     if wanted.lower() not in spellings:
         close = difflib.get_close_matches(wanted.lower(), spellings, 1)
-        raise UsageError(f"There is no task {name!r}" + (f"; did you mean {spellings[close[0]]}?" if close else "."))
+        guess = f"; did you mean {spellings[close[0]]}?" if close else "."
+        advice = "" if module else f" If another package registers it, write module:Id, such as my_package:{bare}."
+        raise UsageError(f"There is no task {name!r}{guess}{advice}")
     specs = families.get(wanted) or families[spellings[wanted.lower()]]
     latest = max(specs, key=lambda spec: spec.version or 0)
     # Gymnasium still lists MuJoCo's -v2 and -v3, with a function that only raises in place of the class.

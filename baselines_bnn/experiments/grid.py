@@ -13,6 +13,7 @@ from baselines_bnn.errors import UsageError
 from baselines_bnn.experiments.variants import run_name
 from baselines_bnn.fields import COUNT, Flags, Switch, check, declared, idle_notices, kind_of, require_known, respell
 from baselines_bnn.runs.algorithms import ALGORITHMS, settings_class
+from baselines_bnn.runs.implied import implied_by_name
 from baselines_bnn.storage.files import read_toml
 from baselines_bnn.training.settings import RunSettings
 
@@ -94,9 +95,8 @@ def _jobs(grid: Mapping[str, Any]) -> Iterator[Job]:
         check("ranks", ranks, COUNT)
         own = _own(varied, cls)
         for seed, *values in itertools.product(axes["seeds"], *own.values()):
-            settings = cls.resolve(
-                {"env": env, "critic": critic, "seed": seed, **dict(zip(own, values, strict=True))}, int(ranks)
-            )
+            given = {"env": env, "critic": critic, "seed": seed, **dict(zip(own, values, strict=True))}
+            settings = cls.resolve(implied_by_name(cls, given) | given, int(ranks))
             lacking = settings.switched_off()
             used, idle = used | (own.keys() - lacking), lacking | idle
             yield Job(settings, int(ranks))

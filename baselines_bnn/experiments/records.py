@@ -114,7 +114,10 @@ def reduce_run(folder: Path) -> Record:
     path = (None if metadata else progress_file(folder)) or folder / "progress.csv"
     progress = read_progress(path) if path.exists() else Log([], [])
     step_key, info_keys = step_column(progress), (metadata and metadata["settings"].get("log_info")) or []
-    wanted = [*_CURVES, *(f"{prefix}info/{key}" for key in info_keys for prefix in ("", "eval/"))]
+    wanted = [
+        *_CURVES,
+        *(f"{prefix}info/{key}" for key in dict.fromkeys([*info_keys, "is_success"]) for prefix in ("", "eval/")),
+    ]
     present = [key for key in wanted if key in progress.columns] if metadata else []
     require_numbers(path, progress, [step_key] if metadata else [], allow_gaps=False)
     require_numbers(path, progress, present, allow_gaps=True)
@@ -142,7 +145,9 @@ def reduce_run(folder: Path) -> Record:
             _check_whole(
                 folder, metadata, progress, timesteps, len(returns) + sum(log.cut_off for log in monitors.values())
             )
-        elif known["finished"]:  # the lost row was the last of a run whose length is known
+        elif known["finished"] and not metadata.get(
+            "stopped"
+        ):  # the lost row was the last of a run whose length is known
             timesteps = max(timesteps, metadata["settings"]["num_timesteps"])
     else:
         algorithm = next((name for name, cls in ALGORITHMS.items() if cls.log_key in progress.columns), "unknown")
@@ -162,6 +167,8 @@ def reduce_run(folder: Path) -> Record:
     for key in present:
         steps, values = (np.array([row[name] for row in progress.rows], float) for name in (step_key, key))
         curves[key] = _binned(steps, values, edges)
+    if "info/is_success" in present and np.isfinite(success := progress.rows[-1]["info/is_success"]):
+        final["info/is_success"] = success  # unless the monitors have it too
     for key, values in zip(info_keys, infos, strict=True):
         recent = values[-last:][np.isfinite(values[-last:])]
         final[f"info/{key}"] = float(recent.mean()) if len(recent) else None
@@ -198,7 +205,7 @@ def _printable(path: Path) -> str:
 
 def _check_whole(folder: Path, metadata: State, progress: Log, timesteps: int, episodes: int) -> None:
     """A finished run's logs must agree with each other; a copy may have lost a rank's file, or rows."""
-    if timesteps < metadata["settings"]["num_timesteps"]:
+    if timesteps < (1 if metadata.get("stopped") else metadata["settings"]["num_timesteps"]):
         raise SavedFileError(f"{folder} is marked finished, but its progress log ends at {timesteps:,} steps.")
     counted = progress.rows[-1].get("EpisodesSoFar", progress.rows[-1].get("total/episodes"))
     if counted != episodes:

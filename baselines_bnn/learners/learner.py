@@ -15,7 +15,7 @@ from gymnasium import spaces
 
 from baselines_bnn.agents.actors import Actions
 from baselines_bnn.agents.agent import Agent
-from baselines_bnn.agents.familiarity import MOST_STATES
+from baselines_bnn.agents.familiarity import most_states
 from baselines_bnn.agents.model import UserCode, needs_user_code
 from baselines_bnn.agents.model_files import fitted_to
 from baselines_bnn.bnn.masks import Masks
@@ -118,8 +118,10 @@ class Learner:
     def export(self, path: PathLike) -> None:
         self.snapshot().export(path)
 
-    def load(self, load_path: PathLike) -> None:
-        """Take the weights, masks and normalisers of a saved agent with the same spaces and networks."""
+    def load(self, load_path: "Loadable") -> None:
+        """Take the weights, masks and normalisers of an agent, or of a saved one, with the same spaces and networks."""
+        if isinstance(load_path, Agent | Learner):
+            return self.load_saved(load_path.snapshot().saved_form(), Path("the given agent"))
         if old := tensorflow1.read(load_path):
             return self.load_tensorflow1(old, load_path)
         path = model_path(load_path)
@@ -240,8 +242,9 @@ class Learner:
     def remember(self, flat: np.ndarray) -> None:
         """Keep a sample of the latest training observations, as the yardstick of `unfamiliar`."""
         numbers, self._steps_seen = self._steps_seen + np.arange(len(flat)), self._steps_seen + len(flat)
-        sample = flat[numbers * _GOLDEN % 1 < _FAMILIAR_SHARE].astype(np.float64 if self.unit_free else np.float32)
-        self._familiar = np.concatenate([self._familiar, sample])[-MOST_STATES:]
+        sample, most = flat[numbers * _GOLDEN % 1 < _FAMILIAR_SHARE], most_states(flat.shape[1])
+        dtype = np.uint8 if flat.dtype == np.uint8 else np.float64 if self.unit_free else np.float32
+        self._familiar = np.concatenate([self._familiar, sample], dtype=dtype, casting="unsafe")[-most:]
 
     def get_state(self) -> State:
         """What all ranks share."""
@@ -270,3 +273,6 @@ class Learner:
             self.value_function.critic.running_variables, state.get("running_error", ()), strict=False
         ):
             variable.assign(value)
+
+
+Loadable = PathLike | Agent | Learner  # what load_path takes

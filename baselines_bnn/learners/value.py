@@ -103,7 +103,9 @@ class ValueFunction:
         if not len(obs):
             return np.zeros((self.critic.mc_samples, 0), np.float32)
         rows = obs if action is None else np.concatenate([obs, action], axis=1)
-        padded = np.zeros((-(-len(rows) // _BLOCK), _BLOCK, rows.shape[1]), np.float32)
+        padded = np.zeros(
+            (-(-len(rows) // _BLOCK), _BLOCK, rows.shape[1]), np.uint8 if rows.dtype == np.uint8 else np.float32
+        )
         padded.reshape(-1, rows.shape[1])[: len(rows)] = rows
         blocks = self._passes_by_block(padded, self.masks).numpy()  # [blocks, K, _BLOCK]
         return np.concatenate(blocks, axis=1)[:, : len(rows)]
@@ -116,7 +118,7 @@ class ValueFunction:
             passes = self.critic.passes_in_either_form(rows[:, : network.input_size], masks, action)
             return self.scale.denormalize(passes)
 
-        return tf.map_fn(xla(one), blocks, parallel_iterations=1)
+        return tf.map_fn(xla(one), blocks, fn_output_signature=tf.float32, parallel_iterations=1)
 
     def update_scale(self, returns: np.ndarray, comm: Comm) -> None:
         """Add all ranks' targets to the scale of returns, and keep the predictions."""

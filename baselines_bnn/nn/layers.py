@@ -1,13 +1,15 @@
 """The networks that actors and critics are made of."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from baselines_bnn.errors import UsageError
 from baselines_bnn.nn.compiled import Compiled
+from baselines_bnn.nn.convolution import Convolutions
 from baselines_bnn.nn.numpy_network import LAYER_NORM_EPSILON, LEAK, Arrays, NumpyNetwork, Standardizer
 from baselines_bnn.storage.user_code import Builder
 
@@ -99,6 +101,24 @@ class Dense:
         return ACTIVATIONS[self.activation].forward(x) if self.activation else x
 
 
+class ConvolvedDense(Dense):
+    """A first layer on images: convolutions, and a dense layer on their features."""
+
+    def __init__(
+        self, convolutions: Convolutions, draw: Callable[[tuple[int, int]], np.ndarray], width: int, *layer: Any
+    ) -> None:
+        shapes, features = convolutions.shapes()
+        super().__init__(draw((features, width)), *layer)
+        self.convolutions = convolutions
+        for index, shape in enumerate(shapes):
+            own = Dense(draw(shape), name=f"c{index + 1}").variables
+            self.variables |= {f"conv{index}{key}": variable for key, variable in own.items()}
+
+    def linear(self, inputs: tf.Tensor, joined: tf.Tensor | None = None) -> tf.Tensor:
+        weights = {f"{name}0": variable for name, variable in self.variables.items()}
+        return super().linear(self.convolutions(tf, weights, tf.cast(inputs, tf.float32)))
+
+
 class Trunk:
     """A user's Keras model or tf.Module in the place of a first hidden layer."""
 
@@ -182,7 +202,7 @@ class Network(Weights):
         initializer: str,
         output_initializer: str,
         output_scale: float = 1.0,
-        trunk: Trunk | None = None,
+        trunk: Trunk | Convolutions | None = None,
         action_size: int = 0,
         action_layer: int = 0,
         rng: np.random.Generator | None = None,
@@ -191,6 +211,8 @@ class Network(Weights):
         # As in baselines, NumPy's global seed decides the initial weights.
         rng = rng or np.random.default_rng(np.random.randint(2**31))
         self.input_size, self.action_size, self.action_layer = input_size, action_size, action_layer
+        self.convolutions = trunk if isinstance(trunk, Convolutions) else None
+        trunk = None if isinstance(trunk, Convolutions) else trunk
         self.trunk, self.activation = trunk, activation
         self.centre: Dense | None = None
         self.hidden: list[Dense | Trunk] = [trunk] if trunk else []
@@ -198,9 +220,11 @@ class Network(Weights):
         for width in hidden_sizes:
             fan_in = self.hidden[-1].width if self.hidden else input_size
             fan_in += action_size if len(self.hidden) == action_layer else 0
-            self.hidden.append(
-                Dense(draw(rng, (fan_in, width), scale), activation, layer_norm, name_of(len(self.hidden)))
-            )
+            layer = activation, layer_norm, name_of(len(self.hidden))
+            if self.convolutions and not self.hidden:
+                self.hidden.append(ConvolvedDense(self.convolutions, partial(draw, rng, scale=scale), width, *layer))
+            else:
+                self.hidden.append(Dense(draw(rng, (fan_in, width), scale), *layer))
         require_action_layer(action_layer, len(self.hidden))
         draw, _ = INITIALIZERS[output_initializer]
         self.output = Dense(
@@ -232,6 +256,5 @@ class Network(Weights):
 
     def on_arrays(self, weights: Arrays, standardizer: Standardizer | None, role: str = "actor") -> NumpyNetwork:
         """This network with those weights, in NumPy."""
-        return NumpyNetwork(
-            weights, self.activation, standardizer, self.trunk.on_arrays(weights, role) if self.trunk else None
-        )
+        trunk = self.trunk.on_arrays(weights, role) if self.trunk else self.convolutions
+        return NumpyNetwork(weights, self.activation, standardizer, trunk)

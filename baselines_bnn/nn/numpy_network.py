@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from baselines_bnn.nn.convolution import Convolutions
+
 LEAK = 0.2
 LAYER_NORM_EPSILON = 1e-12  # as in TensorFlow 1's layer_norm
 Arrays = dict[str, np.ndarray]  # w0, b0, w1, …, and for a layer norm gain0, shift0, …
@@ -55,12 +57,17 @@ class NumpyNetwork:
         weights: Arrays,
         activation: str,
         standardizer: Standardizer | None,
-        trunk: Callable[[np.ndarray], np.ndarray] | None = None,
+        trunk: Callable[[np.ndarray], np.ndarray] | Convolutions | None = None,
     ) -> None:
-        """`trunk` is a user's network, which takes the place of the first layer."""
-        self.weights, self._standardizer, self._trunk = weights, standardizer, trunk
+        """`trunk` comes before the dense layers: convolutions, or a user's network."""
+        self.convolutions = trunk if isinstance(trunk, Convolutions) else None
+        self._trunk = partial(trunk, np, weights) if isinstance(trunk, Convolutions) else trunk
+        self.weights, self._standardizer = weights, standardizer
+        self._dtype = np.float32 if self.convolutions else np.float64  # with large matrices, their size is the cost
         layers = layer_numbers(weights)
-        self._matrices = [np.vstack([weights[f"w{i}"], weights[f"b{i}"]], dtype=np.float64) for i in layers]
+        self._matrices: list[np.ndarray] = [
+            np.vstack([weights[f"w{i}"], weights[f"b{i}"]], dtype=self._dtype) for i in layers
+        ]
         self._activations = [
             partial(_layer_norm, weights[f"gain{i}"], weights[f"shift{i}"], _IN_PLACE[activation])
             if f"gain{i}" in weights
@@ -94,7 +101,7 @@ class NumpyNetwork:
 
     def _new_buffers(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
         """Each layer writes into all but the last entry of the next layer's input."""
-        inputs = [np.ones((*shape[:-1], len(matrix))) for matrix in self._matrices]
+        inputs = [np.ones((*shape[:-1], len(matrix)), self._dtype) for matrix in self._matrices]
         outputs = [following[..., :-1] for following in inputs[1:]]
         hidden = list(zip(inputs, self._matrices, outputs, self._activations, strict=False))
         product = np.ndarray.dot if len(shape) == 1 else np.matmul  # dot is quicker, but needs a contiguous output

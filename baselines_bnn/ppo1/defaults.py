@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Flags, Switch, inherited, setting
 from baselines_bnn.storage.user_code import Builder
-from baselines_bnn.training.settings import OnPolicySettings, require_within
+from baselines_bnn.training.settings import LEARNING_RATE, OnPolicySettings, require_within
 
 __all__ = ["mujoco", "paper"]
 
@@ -33,6 +33,10 @@ class Settings(OnPolicySettings):
         "lam": 0.95, "initial_logstd": -0.5, "timesteps_per_actorbatch": 4096, "optim_batchsize": 256,
         "optim_stepsize": 6e-4, "anneal_clip": False, "recompute_advantages": True,
     }  # fmt: skip
+    tuned_images: ClassVar[Flags] = {
+        "timesteps_per_actorbatch": 1024, "optim_batchsize": 64, "optim_epochs": 3, "optim_stepsize": 3e-4,
+        "recompute_advantages": False, "gamma": 0.99, "initializer": "orthogonal",
+    }  # fmt: skip
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_actorbatch", "optim_batchsize")
 
     gamma: float = inherited(OnPolicySettings, "gamma", 0.995)
@@ -42,7 +46,7 @@ class Settings(OnPolicySettings):
     anneal_clip: bool = setting(True, "let the clip range follow the schedule", None, _SCHEDULE)
     entcoeff: float = setting(0.0, "weight of the entropy bonus", FINITE)
     optim_epochs: int = setting(10, "passes over each batch", COUNT)
-    optim_stepsize: float = setting(3e-4, "the learning rate", NOT_NEGATIVE)
+    optim_stepsize: float = setting(3e-4, "the learning rate", NOT_NEGATIVE, aliases=LEARNING_RATE)
     optim_batchsize: int = setting(64, "minibatch size; 0 is the whole batch", WHOLE)
     adam_epsilon: float = setting(1e-5, "Adam's ε", POSITIVE)
     schedule: str = setting("linear", "how the learning rate changes", ("constant", "linear"))
@@ -62,7 +66,7 @@ class Settings(OnPolicySettings):
     def learn_keywords(self, builder: Builder | None = None) -> Flags:
         keywords = super().learn_keywords(builder)
         policy = {name: keywords.pop(name) for name in _OF_THE_POLICY if name in keywords}
-        actor, critic = self.network(False, self.actor_widths), self.network(self.layer_norm, self.critic_widths)
+        actor, critic = self.layers(False, self.actor_widths), self.layers(self.layer_norm, self.critic_widths)
         return {"policy_fn": partial(_mlp_policy, **policy, network=actor, value_network=critic), **keywords}
 
     def _minibatches(self) -> tuple[int, int]:

@@ -16,10 +16,10 @@ from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.envs.runner import Finished, Runner
 from baselines_bnn.envs.types import Env, Space
 from baselines_bnn.errors import UsageError
+from baselines_bnn.learners.learner import Loadable
 from baselines_bnn.nn.compiled import Compiled, flat_gradient, flatten, xla
 from baselines_bnn.nn.step_loop import AllMean, StepLoop
 from baselines_bnn.ppo1.defaults import Settings
-from baselines_bnn.storage.files import PathLike
 from baselines_bnn.system import mpi
 from baselines_bnn.system.mpi import Comm
 from baselines_bnn.training import older_calls
@@ -149,7 +149,7 @@ def learn(
     normalize_returns: bool = False,
     bootstrap_time_limits: bool = True,
     seed: int | None = None,
-    load_path: PathLike | None = None,
+    load_path: Loadable | None = None,
     eval_env: Env | None = None,
     eval_episodes: int = 5,
     eval_interval: int | None = None,

@@ -21,8 +21,9 @@ from baselines_bnn.system import mpi
 from baselines_bnn.system.mpi import Comm
 from baselines_bnn.training.settings import RunSettings
 
+ENDINGS = ("num_timesteps", "stop_at_return", "max_minutes")  # a resumed run may change these
 # Flags whose values other defaults follow. In this order, each group is compared once those before it are settled.
-_LEADING = (("preset", "num_env", "num_timesteps"), ("normalize_returns",))
+_LEADING = (("preset", "num_env", "num_timesteps", "network", "load_path"), ("normalize_returns",))
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,16 @@ class Request:
         """All that is known before the preset is applied."""
         return (vars(self.cls.recorded(self.record["settings"])) if self.record else {}) | self.given
 
-    def settings(self, found: Flags, ranks: int) -> RunSettings:
+    def settings(self, found: Flags, implied: Flags, ranks: int) -> RunSettings:
         """`found` has the task's full name and its number of copies. A resumed run takes nothing from a preset."""
         if self.record is None:
-            return self.cls.resolve(self.given | found, ranks)
+            return self.cls.resolve(implied | self.given | found, ranks)
         old = self.cls.recorded(self.record["settings"])
         if self.record["version"] < 3 and without_digest(found["env"]) == old.env:  # those names had no digest
             found = found | {"env": old.env}
         new = self.cls.recorded(self.flags | found)
         now = new.as_json() | self._left_out(old, found, ranks)
+        now |= {name: getattr(old, name) for name in ENDINGS}
         now["num_timesteps"] = min(new.num_timesteps, old.num_timesteps)  # it may be extended
         if changed := [
             f"{n} was {was} and is now {now[n]}" for n, was in old.as_json().items() if repr(was) != repr(now[n])
@@ -60,7 +62,7 @@ class Request:
     def _left_out(self, old: RunSettings, found: Flags, ranks: int) -> Flags:
         """A command that describes a run, and lacks a flag of the first start, asks for that flag's default."""
         assert self.record
-        if not self.given.keys() - {"num_timesteps"}:
+        if not self.given.keys() - set(ENDINGS):
             return {}
         first = self.record.get("given", changes(old) if old.preset == "paper" else {})
         preset = {} if "preset" in first else {"preset": old.preset}

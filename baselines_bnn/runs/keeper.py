@@ -13,10 +13,10 @@ import numpy as np
 from baselines_bnn.console import messages
 from baselines_bnn.console.progress import ProgressDisplay, duration, return_format
 from baselines_bnn.envs.description import Task
-from baselines_bnn.errors import UsageError
+from baselines_bnn.errors import StopTraining, UsageError
 from baselines_bnn.fields import Flags
 from baselines_bnn.runs import checkpoints, logs
-from baselines_bnn.runs.config import Request
+from baselines_bnn.runs.config import ENDINGS, Request
 from baselines_bnn.runs.folder import RunFolder, new_folder
 from baselines_bnn.runs.metadata import with_new_start
 from baselines_bnn.runs.signals import Stopped, StopRequest
@@ -27,7 +27,7 @@ from baselines_bnn.system.mpi import Comm
 from baselines_bnn.training.settings import RunSettings, evaluates
 
 if TYPE_CHECKING:
-    from baselines_bnn.training.loop import Training
+    from baselines_bnn.training.loop import Callback, Training
 
 CHECKPOINT_SECONDS = 100  # at most between two checkpoints, unless one iteration takes longer
 
@@ -41,7 +41,9 @@ class RunKeeper:
         self._folder: RunFolder | None = None  # on rank 0
         self._display: ProgressDisplay | None = None
         self._marker: logs.RowMarker | None = None
+        self._logs: list[str] = []  # this rank's, once they are open
         self._best, self._begun, self._saved_at = -math.inf, False, time.monotonic()
+        self._checkpointed = (0, False)  # the iteration, and whether the run had ended
         self.manifest: State | None = None  # of the checkpoint to continue from
         if self._options.log_dir:
             self._path = Path(self._options.log_dir).expanduser()
@@ -55,16 +57,35 @@ class RunKeeper:
             self._begun = True
             self._begin()
 
+    def guarding(self, callback: "Callback") -> "Callback":
+        """A user's callback, which leaves the present model behind if it fails, on whichever rank."""
+
+        def guarded(local_names: Flags, global_names: Flags) -> None:
+            try:
+                callback(local_names, global_names)
+            except BaseException as error:
+                if self._logs and not isinstance(error, StopTraining):
+                    self._save_model()
+                raise
+
+        return guarded
+
     def say(self, line: str) -> None:
         if self._comm.rank == 0:
             messages.write(line, sys.stdout)
 
     def finish(self) -> None:
         training = self._training
+        if self._logs and self._checkpointed != (training.iters_so_far, True):  # a callback has ended the run
+            if training.unwritten:
+                mpi.on_first_rank(self._comm, lambda: logs.drop_repeated_row(self._path / "progress.csv"))
+            self._end_iteration()
         if self._display and self._folder:
             self._display.close()
             self._save_model()
-            self._folder.update(finished=True)
+            self._folder.update(finished=True, stopped=training.stopped)
+        if training.stopped:
+            self.say(f"The run was ended by {training.stopped}.")
         self._comm.Barrier()  # so that any rank can read the folder
         last = training.row.get("eval/return")
         noise_free = "" if last is None else f", and {last:{return_format(last)}} without noise"
@@ -104,6 +125,8 @@ class RunKeeper:
     def _begin(self) -> None:
         training, comm, settings = self._training, self._comm, self._settings
         training.agent.task = self._task
+        training.agent.note(preset=settings.preset)
+        training.stop_at_return, training.max_minutes = settings.stop_at_return, settings.max_minutes
         if any("NormalizeObservation" in wrapper for wrapper in settings.env_wrapper or ()):
             training.agent.note(raw_observations=True)
             training.agent.snapshot().as_wrapped(
@@ -142,6 +165,8 @@ class RunKeeper:
         checkpoints.restore(self._path / "checkpoint", training, manifest)
         training.note_environment()
         earlier = comm.bcast(self._folder and self._folder.metadata)
+        if all(earlier["settings"].get(name) == getattr(settings, name) for name in ENDINGS):
+            training.stopped = earlier.get("stopped")
         if earlier["finished"] and training.finished():
             self.say("The run has already taken these steps, and its folder stays as it is.")
             return False
@@ -221,7 +246,7 @@ class RunKeeper:
         checkpoints.save(self._path, self._folder, training, lines, with_best=bool(training.unwritten))
         if training.iters_so_far:
             mpi.on_first_rank(self._comm, self._save_model)
-        self._saved_at = time.monotonic()
+        self._saved_at, self._checkpointed = time.monotonic(), (training.iters_so_far, training.finished())
 
     def _save_model(self, name: str = "model.npz", **notes: float) -> None:
         notes["timesteps"] = self._training.timesteps_so_far

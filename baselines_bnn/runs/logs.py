@@ -27,6 +27,7 @@ class EpisodeLog:
     def __init__(self, path: Path, env_id: str, info_keys: list[str], append: bool) -> None:
         from baselines_bnn.bench.monitor import ResultsWriter
 
+        self._keys = info_keys
         self._writer = ResultsWriter(path, {"t_start": time.time(), "env_id": env_id}, info_keys, append=append)
         self.close = self._writer.close
 
@@ -34,9 +35,8 @@ class EpisodeLog:
         from baselines_bnn.bench.monitor import rounded
 
         for length, total, info, ended in episodes:
-            self._writer.write_row(
-                {"r": rounded(total), "l": length, "t": round(ended - self._writer.header["t_start"], 6), **info}
-            )
+            row = {"r": rounded(total), "l": length, "t": round(ended - self._writer.header["t_start"], 6)}
+            self._writer.write_row(row | {key: value for key, value in info.items() if key in self._keys})
 
 
 class RowMarker(logger.KVWriter):
@@ -127,6 +127,13 @@ def rewind_logs(folder: RunFolder, log_lines: dict[str, int]) -> None:
         kept = _whole_lines(folder.path / name)[:count]
         with replace_atomically(folder.path / name, "wb") as file:
             file.writelines(kept)
+
+
+def drop_repeated_row(path: Path) -> None:
+    """The last row of progress.csv takes the place of the one before it."""
+    *earlier, _, last = _whole_lines(path)
+    with replace_atomically(path, "wb") as file:
+        file.writelines([*earlier, last])
 
 
 def _whole_lines(path: Path) -> list[bytes]:

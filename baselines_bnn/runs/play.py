@@ -256,3 +256,5 @@ def _evaluate(
         mean, error = (format(value, return_format(result.mean)) for value in (result.mean, result.error))
         print(f"Mean return {mean} ± {error} (standard error over {count} episodes)")
     return first
+    if (success := result.info.get("is_success")) is not None:
+        print(f"Success in {np.nansum(success):g} of {count} episodes")

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 from baselines_bnn.bnn.kinds import kind_of_critic
 from baselines_bnn.bnn.option import CriticChoice
 from baselines_bnn.console.messages import notice
+from baselines_bnn.ddpg.hindsight import has_goals
 from baselines_bnn.envs.copies import spaces_of
-from baselines_bnn.envs.names import task_label, task_name
-from baselines_bnn.envs.spaces import ObservationCodec
+from baselines_bnn.envs.names import OBJECT, task_label, task_name
+from baselines_bnn.envs.spaces import ObservationCodec, as_gymnasium_space, is_image, leaves
 from baselines_bnn.envs.types import Env, EnvSource
 from baselines_bnn.errors import UsageError
 from baselines_bnn.fields import Flags, Switch, idle_notices
 from baselines_bnn.runs.config import read_request
 from baselines_bnn.runs.environments import Sources, make_environments
+from baselines_bnn.runs.implied import implied_flags
 from baselines_bnn.runs.keeper import RunKeeper
 from baselines_bnn.runs.options import RunOptions
 from baselines_bnn.storage.archives import is_archive, load_tree, model_path
@@ -48,10 +50,14 @@ def train(
 
     `env` is a task's name, a function that makes an environment, or a finished one. `critic` may be a builder, and
     `env_wrapper` may hold classes and functions. `callback` gets `learn`'s locals and globals before each iteration and
-    after the last. `env_name` is what reports call a task that is not given by name. Every rank makes the same call.
+    after the last, and may be a list. `load_path` may be an agent.
+    `env_name` is what reports call a task that is not given by name. Every rank makes the same call.
     """
     comm = mpi.or_world(comm)
     sources, builder = _name_objects(flags, env, env_name, eval_env)
+    start = flags["load_path"].snapshot() if hasattr(flags.get("load_path"), "snapshot") else None
+    if start:
+        flags["load_path"] = f"an agent{OBJECT} #{start.fingerprint[:8]})"
     request = read_request(algorithm, flags, comm)
     options, known = request.options, request.flags
     if not (known.get("env") or sources.env is not None):
@@ -63,21 +69,31 @@ def train(
             _start_tensorflow(options, needs_keras=True)
             CriticChoice(known["critic"]).find_builder()
         found, task, made, eval_env = make_environments(known, sources, comm, cleanup)
-        settings = request.settings(found, comm.size)
+        if known.get("load_path") and not (start or request.record or is_archive(known["load_path"])):
+            _start_tensorflow(options, needs_keras=False)  # which alone can read its old checkpoints
+        saved = start and start.saved_form()
+        implied = {} if request.record else implied_flags(request.cls, request.given, spaces_of(made)[0], saved)
+        settings = request.settings(found, implied, comm.size)
         require_memory(check_run(settings, made))
         continuous = Switch("continuous actions", lambda s: False)
         idle = dict.fromkeys(settings.idle_on(spaces_of(made)[1]), continuous) | settings.switched_off()
+        if not has_goals(made):
+            idle["her"] = Switch("a task with achieved_goal, desired_goal and compute_reward", lambda s: False)
         notice(*idle_notices(idle, request.named))
+        if any(keys and is_image(leaf) for keys, leaf in leaves(as_gymnasium_space(spaces_of(made)[0]))):
+            notice("An image inside a Dict or Tuple is read pixel by pixel; alone, it gets a convolutional network.")
 
         keeper = RunKeeper(request, settings, task, comm, cleanup)
-        load_path = None if keeper.manifest else settings.load_path
-        if load_path:
+        load_path = None if keeper.manifest else start or settings.load_path
+        if isinstance(load_path, str):
             check_load_path(load_path, task.id or settings.env, options)
+        elif load_path and not options.allow_other_task:
+            check_task("The given agent", load_path.env_id, task.id or settings.env)
         keeper.say(_describe(settings, comm.size))
         _start_tensorflow(options, needs_keras=any(":" in name for name in (settings.env, *task.wrappers)))
         comm.Barrier()
 
-        callbacks = [keeper, *([callback] if callable(callback) else callback or ())]
+        callbacks = [keeper, *map(keeper.guarding, [callback] if callable(callback) else callback or ())]
         keywords = {"env": made, "eval_env": eval_env, "load_path": load_path, "callback": callbacks, "comm": comm}
         with runtime.using(options.device):
             learner = import_module(settings.module).learn(**settings.learn_keywords(builder) | keywords)
@@ -117,7 +133,7 @@ def check_run(settings: RunSettings, env: Env) -> dict[str, float]:
     return {"TensorFlow itself": PROCESS_BYTES, **settings.memory_needs(*(ObservationCodec(s).size for s in spaces))}
 
 
-def check_task(path: Path, saved_id: str | None, env_id: str) -> None:
+def check_task(path: Path | str, saved_id: str | None, env_id: str) -> None:
     """Spaces alone do not tell tasks apart: HalfCheetah's are Walker2d's."""
     if saved_id and task_name(saved_id) != task_name(env_id):
         raise UsageError(f"{path} was trained on {saved_id}, not {env_id}; pass --allow_other_task if you mean that.")

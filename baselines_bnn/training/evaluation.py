@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from baselines_bnn.agents.episodes import info_values, play_episode, report_cuts
+from baselines_bnn.agents.episodes import SUCCESS, info_values, play_episode, report_cuts
 from baselines_bnn.agents.model import Model
 from baselines_bnn.console.messages import notice
 from baselines_bnn.envs.returns import discounted_sums
@@ -20,7 +20,7 @@ from baselines_bnn.system.mpi import Comm
 
 Row = dict[str, float]  # of the log
 _UNSEEN_WEIGHT = 0.01  # the share of a state's discounted return that a time limit may hide
-_LAST_EPISODES = 10  # at least, in the last evaluation, unless the user has set an interval
+LAST_EPISODES = 10  # at least, in the last evaluation, unless the user has set an interval
 
 
 class _Played(NamedTuple):
@@ -65,6 +65,10 @@ class Evaluator:
         """Make the last evaluation, and no other, on the environment of training, which has then ended."""
         self._runner, self._players, self._only_last = Runner(env), list(range(self._comm.size)), True
 
+    @property
+    def has_own_env(self) -> bool:
+        return not self._only_last
+
     def evaluate(self, iteration: int, timesteps: int) -> Row:
         """The row's eval/ entries; none if no evaluation is due."""
         results: list[_Played] = []
@@ -80,7 +84,7 @@ class Evaluator:
     def evaluate_last(self) -> Row:
         """It leaves no trace, so that a run which is extended is the same as a longer one."""
         state = self.get_state()
-        entries = self._summarize(self._play_round(max(self._episodes, 0 if self._interval else _LAST_EPISODES)))
+        entries = self._summarize(self._play_round(max(self._episodes, 0 if self._interval else LAST_EPISODES)))
         self.set_state(state)
         return entries
 
@@ -139,8 +143,9 @@ class Evaluator:
 
 
 def info_means(infos: Sequence[dict[str, float]], keys: Sequence[str], prefix: str) -> dict[str, float]:
-    """Each key's mean over the episodes that have it."""
-    return {prefix + key: mean_or_nan([info[key] for info in infos if key in info]) for key in keys}
+    """Each key's mean over the episodes that have it. Success is logged wherever a task reports it."""
+    keys = [*keys, *(SUCCESS for info in infos if SUCCESS in info)]
+    return {prefix + key: mean_or_nan([info[key] for info in infos if key in info]) for key in dict.fromkeys(keys)}
 
 
 def mean_or_nan(values: Sequence[float] | np.ndarray) -> float:

@@ -17,17 +17,16 @@ from baselines_bnn.envs.layers import require_separate_tasks
 from baselines_bnn.envs.names import task_name
 from baselines_bnn.envs.runner import Finished, Runner
 from baselines_bnn.envs.task_rewards import fixed_reward_scale
-from baselines_bnn.errors import UsageError
+from baselines_bnn.errors import StopTraining, UsageError
 from baselines_bnn.fields import NOT_NEGATIVE, Flags, check
-from baselines_bnn.learners.learner import Learner
+from baselines_bnn.learners.learner import Learner, Loadable
 from baselines_bnn.storage.archives import State
-from baselines_bnn.storage.files import PathLike
 from baselines_bnn.system import mpi
 from baselines_bnn.system.global_random import GlobalStreams
 from baselines_bnn.system.launcher import launcher_rank
 from baselines_bnn.system.mpi import Comm
 from baselines_bnn.system.runtime import prepare_training, require_eager
-from baselines_bnn.training.evaluation import Evaluator, Row, info_means
+from baselines_bnn.training.evaluation import LAST_EPISODES, Evaluator, Row, info_means, mean_or_nan
 
 
 def start(comm: Comm | None, seed: int | None) -> Comm:
@@ -79,6 +78,9 @@ Callback = Callable[[dict[str, Any], dict[str, Any]], object]  # it gets the loc
 Callbacks = Callback | Sequence[Callback] | None
 
 
+BY_CALLBACK = "a callback"
+
+
 class Limits(NamedTuple):
     """Where training stops; 0 is no limit."""
 
@@ -100,7 +102,7 @@ class Training:
         evaluator: Evaluator,
         window: int,
         seed: int | None,
-        load_path: PathLike | None,
+        load_path: Loadable | None,
         comm: Comm,
         log_info: Sequence[str] | None = None,
     ) -> None:
@@ -123,19 +125,22 @@ class Training:
         self.unwritten: State | None = None  # the last row as a longer run has it, without the last evaluation
         self._longest_episode = 0
         self._seconds = 0.0
+        self.stop_at_return: float | None = None
+        self.max_minutes: float | None = None
+        self.stopped: str | None = None  # why training ends before its limit
         self.tstart = time.time()
         self._prepare_agent(load_path)
         runner.restart(None if seed is None else self.streams.env_seed)
         agent.note(clips_actions=not runner.old_protocol)
         self.note_environment()
 
-    def _prepare_agent(self, load_path: PathLike | None) -> None:
+    def _prepare_agent(self, load_path: Loadable | None) -> None:
         agent, task = self.agent, task_of(self.runner.env)
         agent.env_normalizers = [wrapping.normalizers for wrapping in self.runner.wrappings]
         if load_path is not None:
             agent.load(load_path)
             if task.id and agent.env_id and task_name(task.id) != task_name(agent.env_id):
-                notice(f"{load_path} was trained on {agent.env_id}, and this task is {task.id}.")
+                notice(f"The loaded agent was trained on {agent.env_id}, and this task is {task.id}.")
         agent.task, agent.trusted = task, True
         agent.note(
             gamma=float(self.evaluator.gamma), reward_scale=fixed_reward_scale(self.runner.env), raw_observations=False
@@ -182,11 +187,19 @@ class Training:
             "agent",
             "row",
         )
+        asked = False
         for callback in [callbacks] if callable(callbacks) else callbacks or ():
-            callback(local_names | {name: getattr(self, name) for name in names} | {"training": self}, global_names)
+            try:
+                callback(local_names | {name: getattr(self, name) for name in names} | {"training": self}, global_names)
+            except StopTraining:
+                asked = True
+        if any(self.comm.allgather(asked)) and not self.finished():
+            self.stopped, self.new_episodes = BY_CALLBACK, []
+            if self.row and self.evaluator.owes_last(self.row):
+                self.write_row(self.row, None)  # again, with the last evaluation
 
     def finished(self) -> bool:
-        return self.progress() >= 1
+        return bool(self.stopped) or self.progress() >= 1
 
     def progress(self) -> float:
         """The share of the limit that is used up."""
@@ -233,9 +246,22 @@ class Training:
         self.note_environment()
         row |= info_means(self._infobuffer, self._info_keys, "info/")
         row |= self.evaluator.evaluate(self.iters_so_far, self.timesteps_so_far)
-        if self.limits.seconds:
+        if self.limits.seconds or self.max_minutes:
             self._seconds = self.comm.bcast(self.elapsed)
+        if not self.finished():
+            self.stopped = self._reason_to_stop(row)
         self.write_row(row, footer)
+
+    def _reason_to_stop(self, row: Row) -> str | None:
+        if self.max_minutes and self._seconds >= 60 * self.max_minutes:
+            return "max_minutes"
+        if (goal := self.stop_at_return) is None:
+            return None
+        recent = list(self.rewbuffer)[-LAST_EPISODES:] if self.episodes_so_far >= LAST_EPISODES else []
+        reached = mean_or_nan(recent) >= goal or row.get("eval/return", -np.inf) >= goal
+        if reached and self.evaluator.has_own_env and self.evaluator.owes_last(row):  # it may have been luck
+            reached = self.evaluator.evaluate_last()["eval/return"] >= goal
+        return "stop_at_return" if reached else None
 
     def write_row(self, row: Row, footer: str | None) -> None:
         self.unwritten = None

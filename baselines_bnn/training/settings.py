@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from baselines_bnn.bnn.kinds import kind_of_critic
 from baselines_bnn.bnn.option import AlphaBNN, CriticChoice, Option
-from baselines_bnn.common.models import Mlp, MlpSettings, mlp
+from baselines_bnn.common.models import Mlp, MlpSettings, cnn, mlp
 from baselines_bnn.console.messages import notice
 from baselines_bnn.envs.names import task_name
 from baselines_bnn.errors import UsageError
@@ -16,6 +16,7 @@ from baselines_bnn.fields import (
     COUNT,
     FINITE,
     NOT_NEGATIVE,
+    POSITIVE,
     SEED,
     UNIT,
     WHOLE,
@@ -53,6 +54,8 @@ ALPHA_FLAGS = {one.metadata.get("flag", name): name for name, one in declared(Al
 _EVALUATION = Switch("evaluation, which is turned off", lambda s: evaluates(vars(s)))
 _PENALTY = Switch("a critic with a penalty, such as --critic l2", lambda s: s.critic != "plain")
 _WITH_UNITS = Switch("--no-unit_free", lambda s: not s.unit_free)
+_PERCEPTRON = Switch("--network mlp", lambda s: s.network == "mlp")
+LEARNING_RATE = ("lr", "learning_rate")  # other names of each algorithm's own
 _NEW_POLICY = Switch("a new policy", lambda s: not s.load_path)
 
 
@@ -87,6 +90,7 @@ class RunSettings(Checked):
     iteration_name: ClassVar[str] = "update"
     paper_options: ClassVar[dict[str, Flags]]  # task -> fields of AlphaBNN; "" stands for any other task
     tuned: ClassVar[Flags]  # the recipe on one rank; the declared defaults are the paper's
+    tuned_images: ClassVar[Flags] = {}  # what a convolutional network changes in it
     tuned_critics: ClassVar[dict[str, Flags]] = {  # what each critic adds to it
         "alpha": {"dropout_layers": "last", "mc_samples": 8, "keep_prob_V": 0.8, "mask_refresh": "never", "alpha": 0.5},
         "ensemble": {"mc_samples": 2},
@@ -103,7 +107,9 @@ class RunSettings(Checked):
     num_env: int = setting(1, "copies of the environment on each rank", COUNT, group="task")
     seed: int = setting(0, "the random seed; each rank derives its own from it", SEED, group="task")
     num_timesteps: int = setting(2_000_000, "environment steps over all ranks", COUNT, group="task")
-    load_path: str | None = setting(None, "start from this model or run folder", group="task")
+    stop_at_return: float | None = setting(None, "finish once the noise-free return reaches this", FINITE, group="task")
+    max_minutes: float | None = setting(None, "finish after this much training time", POSITIVE, group="task")
+    load_path: str | None = setting(None, "start from this model or run folder, with its networks", group="task")
 
     log_info: list[str] | None = setting(None, "log these entries of `info` at the end of each episode", group="logs")
     eval_episodes: int = setting(
@@ -142,11 +148,16 @@ class RunSettings(Checked):
     bootstrap_time_limits: bool = setting(
         True, "value the state at a time limit; when off, the limit counts as an ending"
     )
-    num_layers: int = inherited(MlpSettings, "num_layers", 2)
-    num_hidden: int = inherited(MlpSettings, "num_hidden", 64)
-    actor_widths: list[int] | None = setting(None, "units of each of the actor's hidden layers", COUNT, keyword=False)
-    critic_widths: list[int] | None = setting(None, "units of each of the critic's hidden layers", COUNT, keyword=False)
-    activation: str = inherited(MlpSettings, "activation", "relu")
+    network: str = setting("mlp", "the kind of network; images get cnn unless you say", ("mlp", "cnn"), keyword=False)
+    num_layers: int = inherited(MlpSettings, "num_layers", 2, switch=_PERCEPTRON)
+    num_hidden: int = inherited(MlpSettings, "num_hidden", 64, switch=_PERCEPTRON)
+    actor_widths: list[int] | None = setting(
+        None, "units of each of the actor's hidden layers", COUNT, _PERCEPTRON, keyword=False
+    )
+    critic_widths: list[int] | None = setting(
+        None, "units of each of the critic's hidden layers", COUNT, _PERCEPTRON, keyword=False
+    )
+    activation: str = inherited(MlpSettings, "activation", "relu", switch=_PERCEPTRON)
     layer_norm: bool = inherited(MlpSettings, "layer_norm", False)
     initializer: str = setting("normc", "how the weights are initialised", ("normc", "orthogonal", "glorot"))
     unit_free: bool = setting(False, "scale actions, observations and values so that their units do not matter")
@@ -169,7 +180,8 @@ class RunSettings(Checked):
         given = checked(cls, given)
         values = cls._defaults() | given
         if values["preset"] == "tuned":
-            values |= cls.tuned | cls.tuned_critics.get(values["critic"], {}) | given
+            images = cls.tuned_images if values["network"] == "cnn" else {}
+            values |= cls.tuned | images | cls.tuned_critics.get(values["critic"], {}) | given
             values["relative_tau"] = values["relative_tau"] or AlphaBNN.relative_tau
             values |= cls._shared_out(SimpleNamespace(**values), ranks, given) | given
         return cls._completed(values)
@@ -224,15 +236,20 @@ class RunSettings(Checked):
 
     def check_task(self, ob_space: "Space", ac_space: "Space") -> None:
         """Refuse what `learn` would refuse on a task with these spaces, without loading TensorFlow."""
-        from baselines_bnn.envs.spaces import describe_space, require_flat_actions
+        from baselines_bnn.envs.spaces import describe_space, image_layout, require_flat_actions
 
         describe_space(ob_space)
         require_flat_actions(ac_space)
+        if self.network == "cnn":
+            image_layout(ob_space)
+            if kind_of_critic(self.critic).builder:
+                raise UsageError(f"The critic {self.critic} has no convolutions: use alpha, plain or l2 with images.")
         self.check_together(self)
 
     @classmethod
     def check_call(cls, learn: Callable[..., object], arguments: Mapping[str, object]) -> None:
         """Check the arguments of `learn` as the flags of their names are checked."""
+        arguments = {name: value for name, value in arguments.items() if name != "network"}  # it takes more forms there
         check_arguments(cls, arguments)
         own = {name: value for name, value in arguments.items() if name in declared(cls) and name != "critic"}
         values, parameters = SimpleNamespace(**cls._defaults() | own), inspect.signature(learn).parameters
@@ -246,6 +263,8 @@ class RunSettings(Checked):
         given = respell(changes.items(), cls)
         if about_the_task := sorted({"env", "env_kwargs", "env_wrapper", "num_env"} & set(given)):
             raise UsageError(f"learn takes a finished environment, so {about_the_task[0]} needs baselines_bnn.train.")
+        if endings := sorted({"stop_at_return", "max_minutes"} & set(given)):
+            raise UsageError(f"{endings[0]} needs baselines_bnn.train; give learn a callback that raises StopTraining.")
         settings = cls.resolve({"env": task, "preset": "paper", **given}, launcher_size())
         notice(*idle_notices(settings.switched_off(), given, prefix=""))
         left_out = {name for name, one in declared(cls).items() if one.metadata.get("group") in ("task", "logs")} - set(
@@ -267,7 +286,9 @@ class RunSettings(Checked):
         run = {self.steps_keyword: self.num_timesteps, "seed": self.seed, "load_path": self.load_path}
         return {name: getattr(self, name) for name in names} | critic | run
 
-    def network(self, layer_norm: bool, widths: list[int] | None = None) -> Mlp:
+    def layers(self, layer_norm: bool, widths: list[int] | None = None) -> Mlp:
+        if self.network == "cnn":
+            return replace(cnn(), layer_norm=layer_norm)
         return mlp(self.num_layers, widths or self.num_hidden, self.activation, layer_norm)
 
     def memory_needs(self, ob_size: int, ac_size: int) -> dict[str, float]:

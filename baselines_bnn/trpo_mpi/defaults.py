@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from baselines_bnn.common.models import mlp
+from baselines_bnn.common.models import cnn_small, mlp
 from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Flags, setting
 from baselines_bnn.storage.user_code import Builder
-from baselines_bnn.training.settings import OnPolicySettings, require_within
+from baselines_bnn.training.settings import LEARNING_RATE, OnPolicySettings, require_within
 
-__all__ = ["mujoco", "paper"]
+__all__ = ["atari", "mujoco", "paper"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +27,10 @@ class Settings(OnPolicySettings):
         "initial_logstd": -0.7, "timesteps_per_batch": 4096, "max_kl": 0.04, "schedule_end": 0.0,
         "hold_when_solved": True, "vf_batch_size": 128, "vf_stepsize": 1e-3,
     }  # fmt: skip
+    tuned_images: ClassVar[Flags] = {
+        "timesteps_per_batch": 1024, "max_kl": 0.02, "vf_iters": 3, "vf_stepsize": 3e-4, "gamma": 0.99,
+        "initializer": "orthogonal",
+    }  # fmt: skip
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_batch", "vf_batch_size")
 
     timesteps_per_batch: int = setting(1024, "steps per rank and update", COUNT)
@@ -38,7 +42,7 @@ class Settings(OnPolicySettings):
     hold_when_solved: bool = setting(False, "keep the policy after a batch with equal, good rewards and no failure")
     ent_coef: float = setting(0.0, "weight of the entropy bonus", FINITE)
     vf_iters: int = setting(5, "passes of the critic over each batch", WHOLE)
-    vf_stepsize: float = setting(3e-4, "the critic's learning rate", NOT_NEGATIVE)
+    vf_stepsize: float = setting(3e-4, "the critic's learning rate", NOT_NEGATIVE, aliases=LEARNING_RATE)
     vf_batch_size: int = setting(64, "the critic's minibatch size", COUNT)
     normalize_observations: bool = setting(True, "standardise observations by running statistics")
 
@@ -52,7 +56,7 @@ class Settings(OnPolicySettings):
         return self.timesteps_per_batch
 
     def learn_keywords(self, builder: Builder | None = None) -> Flags:
-        actor, critic = self.network(False, self.actor_widths), self.network(self.layer_norm, self.critic_widths)
+        actor, critic = self.layers(False, self.actor_widths), self.layers(self.layer_norm, self.critic_widths)
         return {
             "network": actor,
             **({} if critic == actor else {"value_network": critic}),
@@ -82,3 +86,9 @@ def mujoco() -> Flags:
         "vf_stepsize": 1e-3,
         "normalize_observations": True,
     }
+
+
+def atari() -> Flags:
+    """baselines' settings for Atari games."""
+    sizes = {"timesteps_per_batch": 512, "max_kl": 0.001, "cg_iters": 10, "cg_damping": 1e-3, "vf_iters": 3}
+    return {"network": cnn_small(), "gamma": 0.98, "lam": 1.0, "vf_stepsize": 1e-4, **sizes}

@@ -20,9 +20,9 @@ from baselines_bnn.envs.runner import Finished, Runner
 from baselines_bnn.envs.types import Env
 from baselines_bnn.errors import DivergenceError, UsageError
 from baselines_bnn.learners import registry
+from baselines_bnn.learners.learner import Loadable
 from baselines_bnn.nn.compiled import Compiled, FlatView, flat_gradient, flatten, xla
 from baselines_bnn.nn.step_loop import AllMean, StepLoop
-from baselines_bnn.storage.files import PathLike
 from baselines_bnn.system import mpi
 from baselines_bnn.system.mpi import Comm
 from baselines_bnn.training import older_calls
@@ -124,7 +124,7 @@ def learn(
     max_episodes: int = 0,
     max_iters: int = 0,
     callback: Callbacks = None,
-    load_path: PathLike | None = None,
+    load_path: Loadable | None = None,
     # From here on, ours; docs/api.md describes them.
     alpha_bnn: AlphaBNN | None = None,
     critic: CriticName | None = None,

@@ -43,7 +43,7 @@ assert not {"tensorflow", "mpi4py.MPI", "mujoco", "pandas", "matplotlib", "scipy
         ("ppo --env Hopper --critic nowhere:Critic", "Cannot import 'nowhere'"),
         ("ppo --env Hopper --critic_widths 8 0", "critic_widths must be a whole number of at least 1"),
         ("ppo --env Hopper --log_info r", "none of a monitor's own"),
-        ("trpo --env Hopper --preset paper --num_env 2000", "num_env (2000) exceeds timesteps_per_batch"),
+        ("trpo --env Hopper --timesteps_per_batch 4 --num_env 5", "num_env (5) exceeds timesteps_per_batch"),
         ("ddpg --env CartPole", "DDPG needs continuous actions"),
         ("ppo --env Hopper --resume", "--resume needs --log_dir"),
         ("ppo --env Hopper-v9", "its latest version is Hopper-v5"),
@@ -128,3 +128,23 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
 )
 def test_the_docs_show_their_examples_as_they_are(page, example):
     assert (ROOT / "docs" / "examples" / example).read_text() in (ROOT / "docs" / f"{page}.md").read_text()
+
+
+@pytest.mark.training
+@pytest.mark.parametrize(
+    "line, answers",
+    [
+        ("baselines-bnn tr", "trpo"),
+        ("baselines-bnn ddpg --stop", "--stop_at_return"),
+        ("baselines-bnn ppo --preset p", "paper"),
+    ],
+)
+def test_the_shell_completes_commands_flags_and_choices(line, answers, tmp_path):
+    asking = {"_ARGCOMPLETE": "1", "COMP_LINE": line, "COMP_POINT": str(len(line))}
+    succeed([sys.executable, "-m", "baselines_bnn"], _ARGCOMPLETE_STDOUT_FILENAME=str(tmp_path / "out"), **asking)
+    assert (tmp_path / "out").read_text().strip() == answers
+
+
+def test_an_unknown_task_suggests_naming_its_module(capsys):
+    assert main("ppo", ["--env", "FetchPush-v4", "--lr", "1e-3"]) == 2
+    assert "my_package:FetchPush-v4" in capsys.readouterr().err

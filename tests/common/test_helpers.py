@@ -97,7 +97,7 @@ def test_vector_environments_reset_themselves_and_keep_raw_returns(log_dir):
         (lambda: importlib.import_module("baselines_bnn.common.input"), "Keras builder"),
         (lambda: tf_util.get_session().run([]), "predict"),
         (lambda: get_network_builder("lstm"), "use 'mlp'"),
-        (lambda: get_network_builder("cnn"), "Keras model"),
+        (lambda: get_network_builder("impala_cnn"), "Keras model"),
         (lambda: importlib.import_module("baselines_bnn.ppo2.ppo2"), "ppo1, trpo_mpi and ddpg"),
         (lambda: importlib.import_module("baselines_bnn.fork2017.ddpg.ddpg"), "training.train"),
     ],

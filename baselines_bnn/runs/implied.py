@@ -1,0 +1,79 @@
+"""The flags that follow from a run's task, and from the agent that it starts from. What the user gives beats them."""
+
+from contextlib import closing
+
+from baselines_bnn.bnn.kinds import CRITICS
+from baselines_bnn.envs.description import Task
+from baselines_bnn.envs.spaces import as_gymnasium_space, is_image
+from baselines_bnn.envs.types import Space
+from baselines_bnn.fields import Flags, checked, declared
+from baselines_bnn.storage.archives import State, blame_file, is_archive, load_tree, model_path
+from baselines_bnn.training.settings import ALPHA_FLAGS, RunSettings
+
+_SPACES: dict[str, Space] = {}  # of observations, by task
+
+
+def implied_flags(cls: type[RunSettings], given: Flags, ob_space: Space, saved: State | None = None) -> Flags:
+    """`saved` is the agent to start from, if that is not in the file that `given` names."""
+    flags: Flags = {"network": "cnn"} if is_image(as_gymnasium_space(ob_space)) else {}
+    if path := given.get("load_path"):
+        with blame_file(path):
+            flags |= _of_agent(saved or _read(path, given), given)
+    return {name: value for name, value in flags.items() if name in declared(cls)}
+
+
+def implied_by_name(cls: type[RunSettings], given: Flags) -> Flags:
+    """For a run whose task is not yet made. If it cannot be made, the run itself says why."""
+    named = checked(cls, given)
+    task = Task(named["env"], named.get("env_kwargs") or {}, tuple(named.get("env_wrapper") or ()))
+    try:
+        if task.label not in _SPACES:
+            with closing(task.make()) as env:
+                _SPACES[task.label] = env.observation_space
+        return implied_flags(cls, named, _SPACES[task.label])
+    except Exception:
+        return {}
+
+
+def _read(path: str, given: Flags) -> State:
+    if is_archive(path):
+        return load_tree(model_path(path), "model")
+    from baselines_bnn.learners import tensorflow1
+
+    variables = tensorflow1.read(path)
+    return {"architecture": tensorflow1.architecture(variables, path, given.get("activation"))} if variables else {}
+
+
+def _of_agent(saved: State, given: Flags) -> Flags:
+    if not saved:
+        return {}
+    architecture, extras = saved["architecture"], saved.get("extras", {})
+    flags = {name: architecture.get(name, False) for name in ("unit_free", "exact_normalizer")}
+    # Before models named their preset, only the tuned one had those normalisers.
+    flags["preset"] = extras.get("preset") or ("tuned" if any(flags.values()) else "paper")
+    shared = ("normalize_observations", "action_layer", "reward_scale")
+    flags |= {name: architecture[name] for name in shared if name in architecture}
+    flags |= {"gamma": extras["gamma"]} if extras.get("gamma") is not None else {}
+    actor, critic = architecture["network"], architecture.get("critic_network") or architecture["value_network"]
+    if "builder" not in actor | critic:
+        flags |= {"network": "cnn" if "convolutions" in actor else "mlp", "activation": actor["activation"]}
+        flags["layer_norm"] = critic["layer_norm"] and not architecture.get("layer_norm_after_dropout")
+        if not given.keys() & {"num_hidden", "num_layers"}:
+            flags |= {"actor_widths": actor["hidden_sizes"], "critic_widths": critic["hidden_sizes"]}
+    return flags | _of_critic(saved, given.get("critic"))
+
+
+def _of_critic(saved: State, wanted: str | None) -> Flags:
+    """An agent of TensorFlow 1 says nothing here, and neither does one whose critic is its author's own code."""
+    if "alpha_bnn" not in saved:
+        return {}
+    choice = saved.get("critic")
+    name, option = (
+        (choice["builder"], choice) if choice else ("alpha" if saved["alpha_bnn"] else "plain", saved["alpha_bnn"])
+    )
+    if name not in CRITICS or wanted not in (None, name):
+        return {}
+    own = {flag: option[field] for flag, field in ALPHA_FLAGS.items() if (option or {}).get(field) is not None}
+    if "dropout_tau_V" in own:
+        own.pop("relative_tau", None)
+    return {"critic": name, **own}
