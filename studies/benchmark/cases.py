@@ -4,7 +4,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-PEER_REQUIREMENTS = ("torch==2.13.0", "stable-baselines3", "sb3-contrib", "sbx-rl", "gymnasium[mujoco]")
+PEER_REQUIREMENTS = (
+    "torch==2.13.0",
+    "stable-baselines3",
+    "sb3-contrib",
+    "sbx-rl",
+    "gymnasium[mujoco,box2d]",
+    "gymnasium-robotics",
+)
 _PEERS = {
     "ppo": {"Stable-Baselines3": "stable_baselines3", "SBX": "sbx"},
     "trpo": {"sb3-contrib": "sb3_contrib"},

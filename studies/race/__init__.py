@@ -1,0 +1,1 @@
+"""The race to a good policy, against other libraries. docs/performance.md has its method."""
