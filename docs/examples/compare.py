@@ -13,7 +13,6 @@ for seed in range(1, seeds + 1):
             env_kwargs={"drag": 0.2},
             num_env=8,
             critic=critic,
-            log_info=["is_success"],
             num_timesteps=steps,
             seed=seed,
             log_dir=f"logs/{name}-{seed}",

@@ -20,7 +20,7 @@ from baselines_bnn.storage.archives import stamp
 from baselines_bnn.training.settings import ALPHA_FLAGS
 
 TASK = "tasks:Target-v0"
-ABOUT_THE_TASK = {"env", "env_kwargs", "env_wrapper", "num_env"}
+NOT_FOR_LEARN = {"env", "env_kwargs", "env_wrapper", "num_env", "stop_at_return", "max_minutes"}
 
 
 class Reached(BaselinesError):
@@ -88,7 +88,7 @@ def test_every_setting_through_every_way_in(algorithm, tmp_path, capsys):
         for arguments in ([str(file), "--trust"], [*as_flags(axes), *sets]):
             [job] = reaching(f"{sweep.__name__}.run_sweep", partial(main, "sweep", arguments)).args[0]
             assert job.settings == expected, (name, arguments)
-        if name in ABOUT_THE_TASK:
+        if name in NOT_FOR_LEARN:
             continue
 
         of_the_script = flattened(expected.learn_keywords())

@@ -54,13 +54,12 @@ def test_what_cannot_be_restored_is_refused(tmp_path):
     pi = MlpPolicy("pi", *SPACES, 4)
     (tmp_path / "old.index").write_bytes(b"\0")
     (tmp_path / "old.pkl").write_bytes(b"\x80\x03}")
-    for attempt, cause in (
-        (lambda: tf_util.load_state(tmp_path / "old"), "TensorFlow 1"),
-        (lambda: tf_util.load_variables(tmp_path / "old.pkl"), "TensorFlow 1"),
-        (lambda: tf_util.save_variables(tmp_path / "a", pi.actor_variables), "whole"),
-    ):
-        with pytest.raises(NotPortedError, match=cause):
-            attempt()
+    with pytest.raises(SavedFileError, match="damaged"):
+        tf_util.load_state(tmp_path / "old")
+    with pytest.raises(SavedFileError, match="damaged"):
+        tf_util.load_variables(tmp_path / "old.pkl")
+    with pytest.raises(NotPortedError, match="whole"):
+        tf_util.save_variables(tmp_path / "a", pi.actor_variables)
 
 
 def test_a_real_session_is_refused_with_the_launchers_name():
