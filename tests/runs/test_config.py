@@ -16,6 +16,7 @@ from baselines_bnn.cli.main import main
 from baselines_bnn.errors import BaselinesError, UsageError
 from baselines_bnn.experiments import sweep
 from baselines_bnn.runs.algorithms import ALGORITHMS
+from baselines_bnn.runs.implied import implied_by_name
 from baselines_bnn.storage.archives import stamp
 from baselines_bnn.training.settings import ALPHA_FLAGS
 
@@ -63,7 +64,7 @@ def test_every_setting_through_every_way_in(algorithm, tmp_path, capsys):
     package = cls.module.split(".")[1]
     for name, values in other_values(algorithm).items():
         given = {"env": TASK, "preset": "paper", **values}
-        expected = cls.resolve(given)
+        expected = cls.resolve(implied_by_name(cls, given) | given)
         assert getattr(expected, name) == values[name]
 
         file.write_text(as_toml(given))
@@ -91,6 +92,8 @@ def test_every_setting_through_every_way_in(algorithm, tmp_path, capsys):
         if name in NOT_FOR_LEARN:
             continue
 
+        values.pop("env", None)  # `learn` gets its task and its networks from its caller
+        expected = cls.resolve({"env": TASK, "preset": "paper", **values})
         of_the_script = flattened(expected.learn_keywords())
         of_paper = flattened(import_module(f"baselines_bnn.{package}.defaults").paper(TASK, **values))
         assert of_paper.items() <= of_the_script.items(), name
@@ -103,7 +106,7 @@ def test_every_setting_through_every_way_in(algorithm, tmp_path, capsys):
             called = reaching("baselines_bnn.run.train", partial(run.main, arguments)).args
             of_run = {**vars(called[0]), **called[1]}
             for key in {name, "alpha_bnn", "critic_l2_reg"} & of_the_script.keys():
-                assert of_run.get(key) == of_the_script[key], (name, key)
+                assert of_run.get(key) == (values if key == "network" else of_the_script)[key], (name, key)
     assert "Notice" not in capsys.readouterr().err
 
 
