@@ -81,7 +81,7 @@ class Agent(Model):
         return self.familiarity(np.atleast_2d(self.flatten(obs))) > self.familiarity.limit(quantile)
 
     def novelty(self, obs: Observations) -> np.ndarray:
-        """[B], the distance to the nearest known states. `unfamiliar` flags values above 1."""
+        """[B], how far from the known states each observation is. `unfamiliar` flags values above 1."""
         return self.familiarity(np.atleast_2d(self.flatten(obs))) / self.familiarity.limit(0.99)
 
     @cached_property

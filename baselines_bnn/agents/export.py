@@ -107,7 +107,8 @@ def _novelty(familiarity: Familiarity, flat: tf.Tensor) -> tf.Tensor:
     x = _standardized(flat, familiarity.mean, familiarity.spread, -1e12, 1e12)
     nearest = tf.math.top_k(x @ familiarity.known.T - familiarity.half_squares, familiarity.neighbours).indices
     distances = tf.sqrt(tf.reduce_sum(tf.square(tf.gather(familiarity.known, nearest) - x[:, None]), axis=2))
-    return tf.reduce_mean(distances, axis=1) / familiarity.limit(0.99)
+    scales = tf.gather(familiarity.scales, nearest)
+    return tf.reduce_sum(distances, axis=1) / tf.reduce_sum(scales, axis=1) / familiarity.limit(0.99)
 
 
 def _flat_action(model: Model, obs: tf.Tensor) -> tf.Tensor:
