@@ -16,6 +16,9 @@ _NEEDS = {
     "prior_scale": {"mask_refresh": "never"},
     "her": {"env": "tasks:Goal-v0"},
     "network": {"env": "tasks:Spot-v0"},
+    "cnn_size": {"env": "tasks:Spot-v0", "network": "cnn"},
+    "sticky_steps": {"random_steps": 40},
+    "few_actions": {"preset": "tuned"},
     "popart": {"normalize_returns": True},
     "target_pessimism": {"target_q": "lower"},
     "anneal_clip": {"clip_param": 1e-3},
@@ -37,5 +40,5 @@ def other_values(algorithm):
         else:
             value = next(choice for choice in allowed if choice != default)
         assert value != default, name
-        found[name] = {**_NEEDS.get(name, {}), name: value}
+        found[name] = {key: v for key, v in _NEEDS.get(name, {}).items() if key in declared(cls)} | {name: value}
     return found

@@ -120,6 +120,9 @@ def cnn_small() -> Mlp:
     return Mlp((128,), "relu", False, ((8, 8, 4), (16, 4, 2)))
 
 
+CNN_SIZES = {"large": cnn(), "small": Mlp((256,), "relu", False, ((16, 8, 4), (32, 4, 2)))}  # of ppo1's CnnPolicy
+
+
 def get_network_builder(name: str | Builder) -> Builder:
     if callable(name):
         return name

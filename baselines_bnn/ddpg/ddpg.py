@@ -1,5 +1,6 @@
 """DDPG's loop, in the order of baselines' file of this name. The losses are in ddpg_learner.py."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,6 +29,7 @@ from baselines_bnn.nn.numpy_network import Arrays
 from baselines_bnn.system.mpi import Comm
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Callbacks, Limits, StateAccessors, Training, start
+from baselines_bnn.training.sticky import sticky
 
 __all__ = ["learn"]
 
@@ -47,6 +49,7 @@ class Cycles(NamedTuple):
     train_ratio: float | None = None
     warmup_steps: int = 0
     her: bool = False
+    sticky_steps: int = 0
 
     def gradient_steps(self, start: int, end: int) -> int:
         """For the cycle between these counts of environment steps."""
@@ -93,6 +96,7 @@ def learn(
     target_pessimism: float = 0.56,
     random_steps: int = 0,
     warmup_steps: int = 0,
+    sticky_steps: int = 0,
     target_noise: float = 0.0,
     actor_delay: int = 1,
     schedule_end: float = 1.0,
@@ -124,7 +128,7 @@ def learn(
     cycles = Cycles(
         int(nb_epoch_cycles), int(nb_rollout_steps), int(nb_train_steps),
         int(param_noise_adaption_interval), param_noise_counter, render, int(random_steps), schedule_end,
-        int(n_step), train_ratio, int(warmup_steps), her and has_goals(env),
+        int(n_step), train_ratio, int(warmup_steps), her and has_goals(env), int(sticky_steps),
     )  # fmt: skip
     check("nb_epochs", nb_epochs, COUNT)
     limits = Limits(iters=nb_epochs or 500) if total_timesteps is None else Limits(total_timesteps)
@@ -187,9 +191,8 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Callba
         agent.lr_factor = training.linear_schedule(cycles.schedule_end)
         for cycle in range(cycles.nb_epoch_cycles):
             steps_so_far = training.timesteps_so_far + cycle * steps_per_cycle
-            at_random = steps_so_far < cycles.random_steps
             with agent.holding_still():
-                fresh, copies, ended = _rollout(agent, training.runner, cycles, at_random)
+                fresh, copies, ended = _rollout(agent, training.runner, cycles, steps_so_far)
                 epoch_actions.append(fresh["actions"])
                 if cycle % _PREVIEW_STRIDE == 0:
                     epoch_previews.append(agent.preview(fresh))
@@ -209,13 +212,16 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Callba
         training.end_iteration(combined_stats, footer="")  # evaluates, if that is due
 
 
-def _rollout(agent: DDPG, runner: Runner, cycles: Cycles, at_random: bool) -> tuple[Arrays, np.ndarray, np.ndarray]:
+def _rollout(agent: DDPG, runner: Runner, cycles: Cycles, start: int) -> tuple[Arrays, np.ndarray, np.ndarray]:
     """One cycle's transitions, under the replay buffer's names, and for each its copy and whether its episode ended."""
+    draws = (agent.random_actions(runner.copies) for _ in itertools.count())
+    random_actions = sticky(draws, runner) if start < cycles.sticky_steps else draws
+    at_random = start < cycles.random_steps
 
     def act(obs: np.ndarray) -> np.ndarray:
         if cycles.render:
             runner.render()
-        return agent.random_actions(obs) if at_random else agent.step(obs, apply_noise=True, compute_Q=False)[0]
+        return next(random_actions) if at_random else agent.step(obs, apply_noise=True, compute_Q=False)[0]
 
     if runner.copies > 1:  # the copies' episodes do not end together, and they share one perturbed actor
         agent.perturb_actor()

@@ -419,8 +419,8 @@ class DDPG(ActorCritic):
     def _flat(self, obs: Observations) -> np.ndarray:
         return obs if self._held_actor else np.atleast_2d(self.observations.flatten_finite(obs))
 
-    def random_actions(self, obs: np.ndarray) -> np.ndarray:
-        return self.streams.actions.uniform(*self.action_range, (len(obs), self.actor.nb_actions))
+    def random_actions(self, copies: int) -> np.ndarray:
+        return self.streams.actions.uniform(*self.action_range, (copies, self.actor.nb_actions))
 
     def use_streams(self, streams: Streams) -> None:
         self.streams, value = streams, self.value_function

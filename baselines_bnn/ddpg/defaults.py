@@ -21,10 +21,12 @@ __all__ = ["mujoco", "paper"]
 
 NO_IMAGES = "DDPG has no network for images: use PPO or TRPO, or --network mlp to treat each pixel as a feature."
 _EPOCH_STEPS = 2000  # over all ranks, under the tuned preset
+_LEAST_GRADIENT_STEPS = 20_000  # for which a short run raises its train_ratio, to at most 1
 _PARAM_NOISE = Switch("--noise_type adaptive-param_S", lambda s: "adaptive-param" in (s.noise_type or ""))
 _BY_SHARE = Switch("the default --eval_interval", lambda s: s.eval_interval is None)
 _BY_CYCLE = Switch("leaving --train_ratio out", lambda s: not s.train_ratio)
 _LOWER = Switch("--target_q lower", lambda s: s.target_q == "lower" and PASSES.is_on(s))
+_RANDOM_START = Switch("--random_steps", lambda s: s.random_steps > 0)
 _STANDARDIZED = Switch("--normalize_returns", lambda s: s.normalize_returns)
 
 
@@ -36,10 +38,11 @@ class Settings(RunSettings):
     iteration_name: ClassVar[str] = "epoch"
     paper_options: ClassVar[dict[str, Flags]] = {"": {"keep_prob": 0.99}}
     tuned: ClassVar[Flags] = {
-        "unit_free": True, "num_hidden": 128, "layer_norm": True, "action_layer": 0, "batch_size": 128,
-        "actor_lr": 1e-3, "schedule_end": 0.1, "noise_type": "normal_0.1", "random_steps": 5000, "target_noise": 0.2,
-        "actor_delay": 2, "n_step": 3, "her": True, "train_ratio": 0.5,
+        "unit_free": True, "num_hidden": 128, "critic_widths": [256, 256], "layer_norm": True, "action_layer": 0,
+        "batch_size": 128, "train_ratio": 0.4, "actor_lr": 1e-3, "schedule_end": 0.1, "tau": 0.02, "actor_delay": 2,
+        "n_step": 2, "target_noise": 0.15, "noise_type": "normal_0.1", "random_steps": 10_000, "her": True,
     }  # fmt: skip
+    tuned_few_actions: ClassVar[Flags] = {"n_step": 3, "target_noise": 0.2, "sticky_steps": 10_000}
     tuned_critics: ClassVar[dict[str, Flags]] = {
         "alpha": RunSettings.tuned_critics["alpha"] | {"target_q": "cautious"},
         "ensemble": RunSettings.tuned_critics["ensemble"] | {"target_q": "min"},
@@ -66,6 +69,7 @@ class Settings(RunSettings):
     )
     clip_norm: float | None = setting(None, "limit on the norm of each variable's gradient", POSITIVE)
     random_steps: int = setting(0, "act at random, and do not train, for the first N steps over all ranks", WHOLE)
+    sticky_steps: int = inherited(RunSettings, "sticky_steps", 0, switch=_RANDOM_START)
     warmup_steps: int = setting(0, "act with the policy, but do not train, for the first N steps over all ranks", WHOLE)
     target_noise: float = setting(0.0, "σ of a noise on the target's action, cut at 2.5 σ", NOT_NEGATIVE)
     actor_delay: int = setting(1, "move the actor and the targets every N-th gradient step", COUNT)
@@ -130,16 +134,17 @@ class Settings(RunSettings):
         """A cycle has about as many steps as on one rank, and the ranks share each minibatch."""
         tasks = ranks * recipe.num_env
         rollout = recipe.nb_rollout_steps if "nb_rollout_steps" in given else max(recipe.nb_rollout_steps // tasks, 1)
+        ratio = max(recipe.train_ratio or 0, min(_LEAST_GRADIENT_STEPS / recipe.num_timesteps, 1))
+        start = min(recipe.random_steps, recipe.num_timesteps // 10)
         return {
             "nb_rollout_steps": rollout,
-            "train_ratio": None if "nb_train_steps" in given else recipe.train_ratio,
+            "train_ratio": None if "nb_train_steps" in given else ratio,
             "nb_epoch_cycles": math.ceil(_EPOCH_STEPS / (rollout * tasks)),
             "nb_eval_steps": math.ceil(rollout * recipe.num_env / 10),
             "batch_size": max(recipe.batch_size // ranks, LEAST_MINIBATCH),
+            "critic_widths": None if {"num_hidden", "num_layers"} & set(given) else recipe.critic_widths,
             "random_steps": 0,
-            "warmup_steps" if recipe.load_path else "random_steps": min(
-                recipe.random_steps, recipe.num_timesteps // 10
-            ),
+            "warmup_steps" if recipe.load_path else "random_steps": start,
         }
 
     def _minibatches(self) -> tuple[int, int]:

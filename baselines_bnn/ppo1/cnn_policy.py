@@ -1,12 +1,10 @@
 """PPO's policy for images, with baselines' constructor."""
 
 from baselines_bnn.bnn.option import AlphaBNN
-from baselines_bnn.common.models import Mlp, cnn
+from baselines_bnn.common.models import CNN_SIZES
 from baselines_bnn.common.policies import PolicyWithValue
 from baselines_bnn.envs.types import Space
 from baselines_bnn.fields import check
-
-_KINDS = {"large": cnn(), "small": Mlp((256,), "relu", False, ((16, 8, 4), (32, 4, 2)))}
 
 
 class CnnPolicy(PolicyWithValue):
@@ -15,6 +13,6 @@ class CnnPolicy(PolicyWithValue):
     def __init__(
         self, name: str, ob_space: Space, ac_space: Space, kind: str = "large", *, alpha_bnn: AlphaBNN | None = None
     ) -> None:
-        check("kind", kind, list(_KINDS))
+        check("kind", kind, list(CNN_SIZES))
         self.scope = name
-        super().__init__(ob_space, ac_space, network=_KINDS[kind], alpha_bnn=alpha_bnn, initializer="normc")
+        super().__init__(ob_space, ac_space, network=CNN_SIZES[kind], alpha_bnn=alpha_bnn, initializer="normc")

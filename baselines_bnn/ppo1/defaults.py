@@ -29,13 +29,15 @@ class Settings(OnPolicySettings):
         "": {"keep_prob": 0.95},
     }
     tuned: ClassVar[Flags] = {
-        "unit_free": True, "normalize_returns": True, "layer_norm": True, "critic_widths": [128, 128], "gamma": 0.995,
-        "lam": 0.95, "initial_logstd": -0.5, "timesteps_per_actorbatch": 4096, "optim_batchsize": 256,
-        "optim_stepsize": 6e-4, "anneal_clip": False, "recompute_advantages": True,
+        "unit_free": True, "normalize_returns": True, "num_hidden": 128, "activation": "tanh", "layer_norm": True,
+        "gamma": 0.995, "lam": 0.9, "initial_logstd": -1.0, "timesteps_per_actorbatch": 2048,
+        "optim_batchsize": 256, "optim_stepsize": 3e-4, "anneal_clip": False, "recompute_advantages": True,
     }  # fmt: skip
+    tuned_few_actions: ClassVar[Flags] = {"lam": 0.97, "initial_logstd": -0.4, "sticky_steps": 20_000}
     tuned_images: ClassVar[Flags] = {
         "timesteps_per_actorbatch": 1024, "optim_batchsize": 64, "optim_epochs": 3, "optim_stepsize": 3e-4,
-        "recompute_advantages": False, "gamma": 0.99, "initializer": "orthogonal",
+        "recompute_advantages": False, "gamma": 0.99, "initializer": "orthogonal", "cnn_size": "small",
+        "eval_episodes": 1, "lam": 0.95, "initial_logstd": -0.4,
     }  # fmt: skip
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_actorbatch", "optim_batchsize")
 

@@ -144,6 +144,7 @@ def learn(
     critic_l2_reg: float | None = None,
     anneal_clip: bool = False,
     schedule_end: float = 0.0,
+    sticky_steps: int = 0,
     max_grad_norm: float | None = None,
     recompute_advantages: bool = False,
     normalize_returns: bool = False,
@@ -207,6 +208,7 @@ def learn(
         cur_lrmult = training.linear_schedule(schedule_end) if schedule == "linear" else 1.0
         training.log(f"********** Iteration {training.iters_so_far} ************")
 
+        sampler.is_sticky = training.timesteps_so_far < sticky_steps
         seg = sampler.completed(next(seg_gen))  # its values are the mean of the critic's K passes
         add_vtarg_and_adv(seg, gamma, lam)
         ob, ac, atarg, tdlamret = seg["ob"], seg["ac"], standardized(seg["adv"]), seg["tdlamret"]

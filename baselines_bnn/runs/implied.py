@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+from gymnasium.spaces import Box
+
 from baselines_bnn.bnn.kinds import CRITICS
 from baselines_bnn.envs.description import Task
 from baselines_bnn.envs.spaces import as_gymnasium_space, is_image
@@ -10,12 +12,16 @@ from baselines_bnn.fields import Flags, checked, declared
 from baselines_bnn.storage.archives import State, blame_file, is_archive, load_tree, model_path
 from baselines_bnn.training.settings import ALPHA_FLAGS, RunSettings
 
-_SPACES: dict[str, Space] = {}  # of observations, by task
+_SPACES: dict[str, tuple[Space, Space]] = {}  # of observations and actions, by task
 
 
-def implied_flags(cls: type[RunSettings], given: Flags, ob_space: Space, saved: State | None = None) -> Flags:
+def implied_flags(
+    cls: type[RunSettings], given: Flags, spaces: tuple[Space, Space], saved: State | None = None
+) -> Flags:
     """`saved` is the agent to start from, if that is not in the file that `given` names."""
-    flags: Flags = {"network": "cnn"} if is_image(as_gymnasium_space(ob_space)) else {}
+    ob_space, ac_space = map(as_gymnasium_space, spaces)
+    flags: Flags = {"few_actions": not isinstance(ac_space, Box) or ac_space.low.size <= 2}
+    flags |= {"network": "cnn"} if is_image(ob_space) else {}
     if path := given.get("load_path"):
         with blame_file(path):
             flags |= _of_agent(saved or _read(path, given), given)
@@ -29,7 +35,7 @@ def implied_by_name(cls: type[RunSettings], given: Flags) -> Flags:
     try:
         if task.label not in _SPACES:
             with closing(task.make()) as env:
-                _SPACES[task.label] = env.observation_space
+                _SPACES[task.label] = env.observation_space, env.action_space
         return implied_flags(cls, named, _SPACES[task.label])
     except Exception:
         return {}
@@ -57,6 +63,7 @@ def _of_agent(saved: State, given: Flags) -> Flags:
     actor, critic = architecture["network"], architecture.get("critic_network") or architecture["value_network"]
     if "builder" not in actor | critic:
         flags |= {"network": "cnn" if "convolutions" in actor else "mlp", "activation": actor["activation"]}
+        flags["cnn_size"] = "large" if len(actor.get("convolutions", ())) == 3 else "small"
         flags["layer_norm"] = critic["layer_norm"] and not architecture.get("layer_norm_after_dropout")
         if not given.keys() & {"num_hidden", "num_layers"}:
             flags |= {"actor_widths": actor["hidden_sizes"], "critic_widths": critic["hidden_sizes"]}

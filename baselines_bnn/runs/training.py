@@ -72,7 +72,7 @@ def train(
         if known.get("load_path") and not (start or request.record or is_archive(known["load_path"])):
             _start_tensorflow(options, needs_keras=False)  # which alone can read its old checkpoints
         saved = start and start.saved_form()
-        implied = {} if request.record else implied_flags(request.cls, request.given, spaces_of(made)[0], saved)
+        implied = {} if request.record else implied_flags(request.cls, request.given, spaces_of(made), saved)
         settings = request.settings(found, implied, comm.size)
         require_memory(check_run(settings, made))
         continuous = Switch("continuous actions", lambda s: False)

@@ -15,6 +15,7 @@ from baselines_bnn.envs.types import Env
 from baselines_bnn.errors import NotPortedError
 from baselines_bnn.learners.overrides import refuse_replaced
 from baselines_bnn.training.loop import Streams
+from baselines_bnn.training.sticky import sticky
 
 Segment = dict[str, Any]  # with baselines' keys; observations and actions are flat, and actions are not yet clipped
 
@@ -27,6 +28,7 @@ class Sampler:
 
     def __init__(self, pi: PolicyWithValue, runner: Runner, streams: Streams) -> None:
         self._pi, self._runner, self._streams = pi, runner, streams
+        self.is_sticky = False
 
     @staticmethod
     def of(pi: PolicyWithValue, env: "Env | Sampler") -> "Sampler":
@@ -51,7 +53,8 @@ class Sampler:
         blocks = (
             actor.noise(self._streams.actions, rows * runner.copies) * np.float64(stochastic) for _ in itertools.count()
         )
-        noise = itertools.chain.from_iterable(block.reshape(rows, runner.copies, -1) for block in blocks)
+        draws = itertools.chain.from_iterable(block.reshape(rows, runner.copies, -1) for block in blocks)
+        noise = sticky(draws, runner) if self.is_sticky else draws
         starts_episode = runner.copies > 1 or runner.episodes[0].length == 0
 
         by_step = runner.collect(horizon, lambda obs: actor.choose(obs, next(noise)), pi.actions.in_task_units)

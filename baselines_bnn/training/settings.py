@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from baselines_bnn.bnn.kinds import kind_of_critic
 from baselines_bnn.bnn.option import AlphaBNN, CriticChoice, Option
-from baselines_bnn.common.models import Mlp, MlpSettings, cnn, mlp
+from baselines_bnn.common.models import CNN_SIZES, Mlp, MlpSettings, mlp
 from baselines_bnn.console.messages import notice
 from baselines_bnn.envs.names import task_name
 from baselines_bnn.errors import UsageError
@@ -55,6 +55,8 @@ _EVALUATION = Switch("evaluation, which is turned off", lambda s: evaluates(vars
 _PENALTY = Switch("a critic with a penalty, such as --critic l2", lambda s: s.critic != "plain")
 _WITH_UNITS = Switch("--no-unit_free", lambda s: not s.unit_free)
 _PERCEPTRON = Switch("--network mlp", lambda s: s.network == "mlp")
+_CONVOLUTIONAL = Switch("--network cnn", lambda s: s.network == "cnn")
+_TUNED = Switch("--preset tuned", lambda s: s.preset == "tuned")
 LEARNING_RATE = ("lr", "learning_rate")  # other names of each algorithm's own
 _NEW_POLICY = Switch("a new policy", lambda s: not s.load_path)
 
@@ -90,6 +92,7 @@ class RunSettings(Checked):
     iteration_name: ClassVar[str] = "update"
     paper_options: ClassVar[dict[str, Flags]]  # task -> fields of AlphaBNN; "" stands for any other task
     tuned: ClassVar[Flags]  # the recipe on one rank; the declared defaults are the paper's
+    tuned_few_actions: ClassVar[Flags]  # what changes where few actions make exploring cheap
     tuned_images: ClassVar[Flags] = {}  # what a convolutional network changes in it
     tuned_critics: ClassVar[dict[str, Flags]] = {  # what each critic adds to it
         "alpha": {"dropout_layers": "last", "mc_samples": 8, "keep_prob_V": 0.8, "mask_refresh": "never", "alpha": 0.5},
@@ -144,11 +147,15 @@ class RunSettings(Checked):
     )
     normalize_returns: bool = setting(False, "fit the critic to standardised targets, with Pop-Art", group="critic")
 
+    few_actions: bool = setting(
+        False, "explore more; on for discrete actions and for at most two continuous ones", None, _TUNED, keyword=False
+    )
     gamma: float = setting(0.99, "the discount", UNIT)
     bootstrap_time_limits: bool = setting(
         True, "value the state at a time limit; when off, the limit counts as an ending"
     )
     network: str = setting("mlp", "the kind of network; images get cnn unless you say", ("mlp", "cnn"), keyword=False)
+    cnn_size: str = setting("large", "as the kind of ppo1's CnnPolicy", tuple(CNN_SIZES), _CONVOLUTIONAL, keyword=False)
     num_layers: int = inherited(MlpSettings, "num_layers", 2, switch=_PERCEPTRON)
     num_hidden: int = inherited(MlpSettings, "num_hidden", 64, switch=_PERCEPTRON)
     actor_widths: list[int] | None = setting(
@@ -165,6 +172,7 @@ class RunSettings(Checked):
         False, "standardise observations without baselines' prior and its floor of 0.1 on σ", None, _WITH_UNITS
     )
     schedule_end: float = setting(1.0, "the learning rates fall linearly to this share of their start", UNIT)
+    sticky_steps: int = setting(0, "in the first N steps, long episodes keep each random draw for 32 steps", WHOLE)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -181,7 +189,8 @@ class RunSettings(Checked):
         values = cls._defaults() | given
         if values["preset"] == "tuned":
             images = cls.tuned_images if values["network"] == "cnn" else {}
-            values |= cls.tuned | images | cls.tuned_critics.get(values["critic"], {}) | given
+            few = cls.tuned_few_actions if values["few_actions"] else {}
+            values |= cls.tuned | few | images | cls.tuned_critics.get(values["critic"], {}) | given
             values["relative_tau"] = values["relative_tau"] or AlphaBNN.relative_tau
             values |= cls._shared_out(SimpleNamespace(**values), ranks, given) | given
         return cls._completed(values)
@@ -288,7 +297,7 @@ class RunSettings(Checked):
 
     def layers(self, layer_norm: bool, widths: list[int] | None = None) -> Mlp:
         if self.network == "cnn":
-            return replace(cnn(), layer_norm=layer_norm)
+            return replace(CNN_SIZES[self.cnn_size], layer_norm=layer_norm)
         return mlp(self.num_layers, widths or self.num_hidden, self.activation, layer_norm)
 
     def memory_needs(self, ob_size: int, ac_size: int) -> dict[str, float]:
@@ -331,7 +340,8 @@ class OnPolicySettings(RunSettings):
             while batch * _LEAST_UPDATES > recipe.num_timesteps and batch > _SHORT_BATCH:
                 batch //= 2
             batch = max(batch // ranks, _LEAST_STEPS, _LEAST_STEPS_PER_COPY * recipe.num_env)
-        return dict(zip(cls.sizes, (batch, min(max(minibatch // ranks, LEAST_MINIBATCH), batch)), strict=True))
+        sizes = dict(zip(cls.sizes, (batch, min(max(minibatch // ranks, LEAST_MINIBATCH), batch)), strict=True))
+        return sizes | {"sticky_steps": 0 if recipe.load_path else min(recipe.sticky_steps, recipe.num_timesteps // 5)}
 
     @classmethod
     def idle_on(cls, ac_space: "Space") -> set[str]:

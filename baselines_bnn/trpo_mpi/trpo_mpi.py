@@ -141,6 +141,7 @@ def learn(
     hold_when_solved: bool = False,
     fisher_stride: int = 5,
     schedule_end: float = 1.0,
+    sticky_steps: int = 0,
     eval_env: Env | None = None,
     eval_episodes: int = 5,
     eval_interval: int | None = None,
@@ -216,6 +217,7 @@ def learn(
         cur_max_kl = max_kl * cur_mult
         training.log(f"********** Iteration {training.iters_so_far} ************")
 
+        sampler.is_sticky = training.timesteps_so_far < sticky_steps
         seg = sampler.completed(next(seg_gen))  # its values are the mean of the critic's K passes
         add_vtarg_and_adv(seg, gamma, lam)
         ob, ac, atarg, tdlamret = seg["ob"], seg["ac"], standardized(seg["adv"]), seg["tdlamret"]

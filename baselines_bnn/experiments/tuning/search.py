@@ -24,6 +24,7 @@ from baselines_bnn.experiments.tuning.space import Space
 from baselines_bnn.experiments.tuning.trials import History, Result, Trial
 from baselines_bnn.experiments.variants import show
 from baselines_bnn.fields import Flags
+from baselines_bnn.runs.implied import implied_by_name
 from baselines_bnn.runs.trust import require_trusted
 from baselines_bnn.storage.files import lock_folder, replace_atomically
 from baselines_bnn.training.settings import RunSettings, evaluates
@@ -86,8 +87,8 @@ class Search:
         return 0
 
     def _settings(self, flags: Flags, env: str | None = None, seed: int = 0) -> RunSettings:
-        run = {"env": env or self.envs[0], "seed": seed}
-        return self.cls.resolve(_ONLY_THE_LAST_EVALUATION | flags | run, self.plan.ranks)
+        given = _ONLY_THE_LAST_EVALUATION | flags | {"env": env or self.envs[0], "seed": seed}
+        return self.cls.resolve(implied_by_name(self.cls, given) | given, self.plan.ranks)
 
     def _job(self, flags: Flags, env: str, seed: int) -> Job:
         return Job(self._settings(flags, env, seed), self.plan.ranks)
