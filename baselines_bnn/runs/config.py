@@ -23,7 +23,8 @@ from baselines_bnn.training.settings import RunSettings
 
 ENDINGS = ("num_timesteps", "stop_at_return", "max_minutes")  # a resumed run may change these
 # Flags whose values other defaults follow. In this order, each group is compared once those before it are settled.
-_LEADING = (("preset", "num_env", "num_timesteps", "network", "load_path"), ("normalize_returns",))
+_BY_TASK = ("network", "few_actions")  # a task implies them, unless they are given
+_LEADING = (("preset", "num_env", "num_timesteps", *_BY_TASK, "load_path"), ("normalize_returns",))
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class Request:
             return {}
         first = self.record.get("given", changes(old) if old.preset == "paper" else {})
         preset = {} if "preset" in first else {"preset": old.preset}
-        today = self.cls.resolve(preset | {"num_timesteps": old.num_timesteps} | self.given | found, ranks).as_json()
+        kept = {name: getattr(old, name) for name in ("num_timesteps", *_BY_TASK)}
+        today = self.cls.resolve(preset | kept | self.given | found, ranks).as_json()
         return {name: today[name] for name in first if name in today and name not in self.given}
 
 
@@ -134,7 +136,7 @@ def _from_metadata(path: Path, cls: type[RunSettings], ranks: int) -> Flags:
     with blame_file(path):
         _require_algorithm(path, metadata["algorithm"], cls)
         saved, its_ranks = cls.recorded(metadata["settings"]), metadata.get("ranks", ranks)
-        given = {name: getattr(saved, name) for name in metadata.get("given", ())}
+        given = {name: getattr(saved, name) for name in (*metadata.get("given", ()), *_BY_TASK)}
     if its_ranks != ranks:
         notice(f"{path} ran on {its_ranks} rank(s) and this run has {ranks}, so its numbers will differ.")
     given |= {"critic": saved.critic} if saved.critic != cls.resolve({"preset": saved.preset}).critic else {}

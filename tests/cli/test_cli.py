@@ -118,7 +118,7 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     labels = ["--reference", "ensemble", "--label", "quantiles:Quantiles", "Quantiles"]
     assert main("report", [str(project / "logs"), *labels, f"--out={project}/report"]) == 0
     heading, *rows = (project / "report" / "table1.tex").read_text().splitlines()[5:-2]
-    assert r"(drag=0.2), 1,024 steps, num\_env=8, preset=tuned" in heading
+    assert r"(drag=0.2), 1,024 steps, few\_actions, num\_env=8, preset=tuned" in heading
     assert [row.split(" & ")[0] for row in rows] == [r"$\alpha$-{}BNN", "ensemble", "Quantiles"]
 
 

@@ -147,6 +147,7 @@ def test_the_default_spaces_start_at_the_preset(algorithm, critic, formula, tmp_
         "num_timesteps",
         "eval_interval",
         "eval_episodes",
+        "few_actions",
     }
     assert len(changes(formula.jobs[1].settings)) > 8 and not capsys.readouterr().err
 

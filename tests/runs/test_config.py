@@ -119,6 +119,17 @@ def test_paper_leaves_to_its_caller_what_it_was_not_given():
         paper("Hopper", normalize_returns="False")
 
 
+def test_a_repeated_run_keeps_its_settings_where_its_task_now_implies_others(tmp_path):
+    old, metadata = ALGORITHMS["ppo"].resolve({"env": "tasks:Spot-v0"}), tmp_path / "metadata.json"
+    metadata.write_text(json.dumps(stamp("run") | {"algorithm": "ppo", "settings": old.as_json()}))
+    repeated, fresh = (
+        reaching("baselines_bnn.runs.training.check_run", partial(train, "ppo", **flags)).args[0]
+        for flags in ({"config": metadata, "trust": True}, {"env": "tasks:Spot-v0"})
+    )
+    assert repeated == old and (old.network, old.few_actions) == ("mlp", False)
+    assert (fresh.network, fresh.few_actions) == ("cnn", True)
+
+
 @pytest.mark.parametrize(
     "algorithm, given, notice",
     [

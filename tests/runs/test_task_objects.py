@@ -101,7 +101,7 @@ def test_a_long_episode_is_played_to_its_end_and_a_cut_is_reported(tmp_path, cap
 def test_a_vector_gets_the_gradient_steps_of_as_many_copies(tmp_path):
     keywords = {"preset": "tuned", "num_timesteps": 8, "num_hidden": 8, "nb_epoch_cycles": 1, "eval_interval": 0}
     train("ddpg", gymnasium.make_vec("Pendulum-v1", 4), log_dir=tmp_path, **keywords)
-    copies = ALGORITHMS["ddpg"].resolve(keywords | {"num_env": 4, "env": "Pendulum"}).as_json()
+    copies = ALGORITHMS["ddpg"].resolve(keywords | {"num_env": 4, "env": "Pendulum", "few_actions": True}).as_json()
     assert read_metadata(tmp_path)["settings"] | {"env": "Pendulum"} == copies
 
 
