@@ -35,9 +35,9 @@ class Settings(OnPolicySettings):
     }  # fmt: skip
     tuned_few_actions: ClassVar[Flags] = {"lam": 0.97, "initial_logstd": -0.4, "sticky_steps": 20_000}
     tuned_images: ClassVar[Flags] = {
+        "cnn_size": "small", "initializer": "orthogonal", "gamma": 0.99, "lam": 0.95, "initial_logstd": -0.4,
         "timesteps_per_actorbatch": 1024, "optim_batchsize": 64, "optim_epochs": 3, "optim_stepsize": 3e-4,
-        "recompute_advantages": False, "gamma": 0.99, "initializer": "orthogonal", "cnn_size": "small",
-        "eval_episodes": 1, "lam": 0.95, "initial_logstd": -0.4,
+        "recompute_advantages": False, "eval_episodes": 1,
     }  # fmt: skip
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_actorbatch", "optim_batchsize")
 

@@ -24,13 +24,16 @@ class Settings(OnPolicySettings):
     }
     tuned: ClassVar[Flags] = {
         "unit_free": True, "normalize_returns": True, "num_hidden": 128, "activation": "tanh", "layer_norm": True,
-        "gamma": 0.995, "lam": 0.9, "initial_logstd": -1.0, "timesteps_per_batch": 2048,
-        "max_kl": 0.04, "schedule_end": 0.0, "hold_when_solved": True, "vf_batch_size": 128, "vf_stepsize": 1e-3,
+        "gamma": 0.995, "lam": 0.9, "initial_logstd": -1.0, "timesteps_per_batch": 4096,
+        "max_kl": 0.04, "schedule_end": 0.0, "hold_when_solved": True, "vf_batch_size": 256, "vf_stepsize": 1e-3,
     }  # fmt: skip
-    tuned_few_actions: ClassVar[Flags] = {"lam": 0.97, "initial_logstd": -0.4, "sticky_steps": 20_000}
+    tuned_few_actions: ClassVar[Flags] = {
+        "lam": 0.97, "initial_logstd": -0.4, "sticky_steps": 20_000, "vf_batch_size": 128,
+    }  # fmt: skip
     tuned_images: ClassVar[Flags] = {
-        "timesteps_per_batch": 1024, "max_kl": 0.02, "vf_iters": 3, "vf_stepsize": 3e-4, "gamma": 0.99,
-        "initializer": "orthogonal", "cnn_size": "small", "eval_episodes": 1, "lam": 0.95, "initial_logstd": -0.4,
+        "cnn_size": "small", "initializer": "orthogonal", "gamma": 0.99, "lam": 0.95, "initial_logstd": -0.4,
+        "timesteps_per_batch": 1024, "max_kl": 0.02, "vf_iters": 3, "vf_batch_size": 128, "vf_stepsize": 3e-4,
+        "eval_episodes": 1,
     }  # fmt: skip
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_batch", "vf_batch_size")
 
