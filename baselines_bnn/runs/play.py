@@ -237,7 +237,7 @@ def _evaluate(
     agent: "Agent", path: Path, env: "Env", options: PlayOptions, on_step: Callable[[], None] | None
 ) -> "Episode":
     """Print each episode and their mean. Gives the first."""
-    from baselines_bnn.agents.episodes import play_episode
+    from baselines_bnn.agents.episodes import SUCCESS, play_episode
     from baselines_bnn.agents.evaluation import Evaluation
     from baselines_bnn.envs.runner import Runner
 
@@ -255,6 +255,6 @@ def _evaluate(
     if count > 1:
         mean, error = (format(value, return_format(result.mean)) for value in (result.mean, result.error))
         print(f"Mean return {mean} ± {error} (standard error over {count} episodes)")
-    return first
-    if (success := result.info.get("is_success")) is not None:
+    if (success := result.info.get(SUCCESS)) is not None:
         print(f"Success in {np.nansum(success):g} of {count} episodes")
+    return first

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import DATA, SMALL, progress, succeed
 
-from baselines_bnn import load, train
+from baselines_bnn import evaluate, load, train
 from baselines_bnn.cli.main import main
 from baselines_bnn.errors import StopTraining
 from baselines_bnn.experiments.records import reduce_run
@@ -98,3 +98,10 @@ def test_a_loaded_ddpg_acts_with_its_policy_from_the_first_step(tmp_path, capsys
     settings = json.loads((tmp_path / "b" / "metadata.json").read_text())["settings"]
     assert (settings["preset"], settings["actor_lr"], settings["critic_lr"]) == ("tuned", 0, 0)
     assert not capsys.readouterr().err
+
+
+def test_play_counts_the_successes(tmp_path, capsys):
+    agent = train("trpo", "tasks:Goal-v0", log_dir=tmp_path, **FLAGS | {"num_timesteps": 64})
+    assert main("play", [str(tmp_path), "--trust", "--episodes", "4"]) == 0
+    successes = evaluate(agent, episodes=4, seed=0).info["is_success"].sum()
+    assert f"Success in {successes:g} of 4 episodes" in capsys.readouterr().out
