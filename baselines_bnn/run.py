@@ -29,7 +29,7 @@ from baselines_bnn.runs.algorithms import ALGORITHMS
 from baselines_bnn.storage import literals
 from baselines_bnn.storage.user_code import Builder
 from baselines_bnn.system import mpi
-from baselines_bnn.training.settings import ALPHA_FLAGS, RunSettings
+from baselines_bnn.training.settings import ALPHA_FLAGS, EARLY_ENDINGS, RunSettings
 
 _ALGORITHMS = {cls.module.split(".")[1]: cls for cls in ALGORITHMS.values()}  # by baselines' names
 _CRITIC_FLAGS = ["critic", *ALPHA_FLAGS]
@@ -129,15 +129,8 @@ def _learn_keywords(args: argparse.Namespace, given: Flags) -> Flags:
     """The run scripts' flags mean here what they mean there. What is not given keeps baselines' default."""
     cls = _ALGORITHMS[args.alg]
     spellings = {alias for name, one in declared(cls).items() for alias in (name, *one.metadata["aliases"])}
-    spellings -= {
-        "network",
-        "stop_at_return",
-        "max_minutes",
-        "activation",
-        "num_hidden",
-        "env_kwargs",
-        "env_wrapper",
-    }  # these take more forms here, or none
+    # These take more forms here, or none.
+    spellings -= {"network", "activation", "num_hidden", "env_kwargs", "env_wrapper", *EARLY_ENDINGS}
     ours = respell([(name, value) for name, value in given.items() if name in spellings and value is not None], cls)
     others = {name: value for name, value in given.items() if name not in spellings or value is None}
     chosen = ours.keys() & {*_CRITIC_FLAGS, *_TARGET_FLAGS}

@@ -78,6 +78,7 @@ def add_declared(
     for field in fields:
         name = field.name
         kind, allowed = kind_of(field), field.metadata["allowed"]
+        is_choice = allowed and not isinstance(allowed, Range)
         default = defaults.get(name, field.default) if defaults else field.metadata.get("shown", field.default)
         shown = "" if default in (None, "") else f" (default: {default})"
         text = field.metadata["help"] + shown if in_help is None or name in in_help else argparse.SUPPRESS
@@ -89,11 +90,10 @@ def add_declared(
             keywords |= {"action": "extend", "nargs": "*" if "empty" in field.metadata else "+", "metavar": metavar}
         else:
             keywords["type"] = {int: whole_number, float: number}.get(kind, str)
-            is_choice = allowed and not isinstance(allowed, Range)
             keywords["metavar"] = f"{{{','.join(allowed)}}}" if is_choice else {int: "N", float: "X"}.get(kind)
         spellings = (f"--{spelling}" for spelling in (name, *field.metadata["aliases"]))
         action = group.add_argument(*(one for one in spellings if one not in parser._option_string_actions), **keywords)
-        if allowed and not isinstance(allowed, Range):
+        if is_choice:
             vars(action)["completer"] = argcomplete.ChoicesCompleter(allowed)
 
 

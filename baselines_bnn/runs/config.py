@@ -19,11 +19,11 @@ from baselines_bnn.storage.archives import State, blame_file, check_stamp
 from baselines_bnn.storage.files import read_json_object, read_toml
 from baselines_bnn.system import mpi
 from baselines_bnn.system.mpi import Comm
-from baselines_bnn.training.settings import RunSettings
+from baselines_bnn.training.settings import EARLY_ENDINGS, RunSettings
 
-ENDINGS = ("num_timesteps", "stop_at_return", "max_minutes")  # a resumed run may change these
-# Flags whose values other defaults follow. In this order, each group is compared once those before it are settled.
+ENDINGS = ("num_timesteps", *EARLY_ENDINGS)  # a resumed run may change these
 _BY_TASK = ("network", "few_actions")  # a task implies them, unless they are given
+# Flags whose values other defaults follow. In this order, each group is compared once those before it are settled.
 _LEADING = (("preset", "num_env", "num_timesteps", *_BY_TASK, "load_path"), ("normalize_returns",))
 
 

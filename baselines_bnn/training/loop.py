@@ -78,9 +78,6 @@ Callback = Callable[[dict[str, Any], dict[str, Any]], object]  # it gets the loc
 Callbacks = Callback | Sequence[Callback] | None
 
 
-BY_CALLBACK = "a callback"
-
-
 class Limits(NamedTuple):
     """Where training stops; 0 is no limit."""
 
@@ -194,7 +191,7 @@ class Training:
             except StopTraining:
                 asked = True
         if any(self.comm.allgather(asked)) and not self.finished():
-            self.stopped, self.new_episodes = BY_CALLBACK, []
+            self.stopped, self.new_episodes = "a callback", []
             if self.row and self.evaluator.owes_last(self.row):
                 self.write_row(self.row, None)  # again, with the last evaluation
 

@@ -57,8 +57,9 @@ _WITH_UNITS = Switch("--no-unit_free", lambda s: not s.unit_free)
 _PERCEPTRON = Switch("--network mlp", lambda s: s.network == "mlp")
 _CONVOLUTIONAL = Switch("--network cnn", lambda s: s.network == "cnn")
 _TUNED = Switch("--preset tuned", lambda s: s.preset == "tuned")
-LEARNING_RATE = ("lr", "learning_rate")  # other names of each algorithm's own
 _NEW_POLICY = Switch("a new policy", lambda s: not s.load_path)
+LEARNING_RATE = ("lr", "learning_rate")  # other names of each algorithm's own
+EARLY_ENDINGS = ("stop_at_return", "max_minutes")  # settings that `train` acts on, and `learn` does not take
 
 
 def evaluates(flags: Mapping[str, object]) -> bool:
@@ -272,7 +273,7 @@ class RunSettings(Checked):
         given = respell(changes.items(), cls)
         if about_the_task := sorted({"env", "env_kwargs", "env_wrapper", "num_env"} & set(given)):
             raise UsageError(f"learn takes a finished environment, so {about_the_task[0]} needs baselines_bnn.train.")
-        if endings := sorted({"stop_at_return", "max_minutes"} & set(given)):
+        if endings := sorted(given.keys() & EARLY_ENDINGS):
             raise UsageError(f"{endings[0]} needs baselines_bnn.train; give learn a callback that raises StopTraining.")
         settings = cls.resolve({"env": task, "preset": "paper", **given}, launcher_size())
         notice(*idle_notices(settings.switched_off(), given, prefix=""))
