@@ -9,6 +9,7 @@ import numpy as np
 from baselines_bnn.agents.conformal import Scores, halves
 from baselines_bnn.envs.returns import discounted_sums
 from baselines_bnn.nn.regression import Regression, Standard
+from baselines_bnn.system.runtime import collector_paused
 
 RATE = 1 / 30  # the newest step's weight in the running mean of the signals
 _DIRECTIONS = 128  # of the signals' covariance that are kept; the others share one variance
@@ -37,7 +38,8 @@ class Detector(NamedTuple):
 
     @staticmethod
     def fit(episodes: Sequence[Steps], rng: np.random.Generator) -> "Detector":
-        from baselines_bnn.nn import fitting
+        with collector_paused():
+            from baselines_bnn.nn import fitting
 
         first, second = halves(episodes)
         model = fitting.fit(first, 2 * first[0][1].shape[1], partial(fitting.laplace, _LOG_SCALES), rng)

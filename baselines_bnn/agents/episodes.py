@@ -8,12 +8,11 @@ import numpy as np
 
 from baselines_bnn.agents.model import Model
 from baselines_bnn.console.messages import notice
+from baselines_bnn.envs.names import SUCCESS
 from baselines_bnn.envs.runner import Runner
 from baselines_bnn.envs.types import Info, StepResult
 from baselines_bnn.errors import UsageError
 from baselines_bnn.system.global_random import GlobalStreams
-
-SUCCESS = "is_success"  # the entry of `info` in which tasks report it
 
 
 class Episode(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 
 from baselines_bnn.agents.conformal import Scores, halves
 from baselines_bnn.nn.regression import Regression
+from baselines_bnn.system.runtime import collector_paused
 
 _KNOTS = np.array([-2.3, -1.645, -1.15, -0.674, 0, 0.674, 1.15, 1.645, 2.3])  # the quantiles fitted, as normal scores
 _MARGIN = 0.1  # of the median's mean error
@@ -24,7 +25,8 @@ class Forecast(NamedTuple):
     @staticmethod
     def fit(episodes: Sequence[tuple[np.ndarray, np.ndarray]], rng: np.random.Generator) -> "Forecast":
         """From inputs [T, n] and targets [T]."""
-        from baselines_bnn.nn import fitting
+        with collector_paused():
+            from baselines_bnn.nn import fitting
 
         first, second = halves(episodes)
         quantiles = fitting.fit([(x, y[:, None]) for x, y in first], len(_KNOTS), partial(fitting.pinball, _KNOTS), rng)

@@ -1,9 +1,10 @@
-"""Telling tasks apart by name. Importing this needs no Gymnasium."""
+"""The names of tasks, and of what they report. Importing this needs no Gymnasium."""
 
 import re
 from collections.abc import Mapping, Sequence
 
 OBJECT = " (object"  # in a run's `env`, after the name of a task that was handed to `train` as Python code
+SUCCESS = "is_success"  # the entry of `info` in which tasks report it
 
 
 def task_name(env_id: str) -> str:

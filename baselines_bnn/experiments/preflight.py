@@ -1,18 +1,14 @@
 """What can be known of a sweep's runs before they start: whether they must fail, and how many fit side by side."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from baselines_bnn.bnn.option import CriticChoice
 from baselines_bnn.errors import BaselinesError, UsageError
 from baselines_bnn.experiments.grid import Job
+from baselines_bnn.runs.implied import spaces_named
 from baselines_bnn.runs.options import RunOptions
 from baselines_bnn.system.capacity import memory_limit, require_memory, usable_cores
-
-if TYPE_CHECKING:
-    from baselines_bnn.envs.description import Task
 
 
 def require_runnable(jobs: Sequence[Job]) -> None:
@@ -32,31 +28,18 @@ def jobs_at_a_time(jobs: Sequence[Job]) -> int:
 
 def idle_on_all(jobs: Sequence[Job]) -> set[str]:
     """The settings that mean nothing on any of their tasks."""
-    return set.intersection(*(job.settings.idle_on(_spaces(_task(job)).action_space) for job in jobs))
-
-
-def _task(job: Job) -> "Task":
-    from baselines_bnn.envs.description import Task
-
-    return Task(job.settings.env, job.settings.env_kwargs or {}, tuple(job.settings.env_wrapper or ()))
-
-
-def _spaces(task: "Task") -> SimpleNamespace:
-    with closing(task.make()) as env:
-        return SimpleNamespace(observation_space=env.observation_space, action_space=env.action_space)
+    return set.intersection(*(job.settings.idle_on(spaces_named(vars(job.settings))[1]) for job in jobs))
 
 
 def _checked(jobs: Sequence[Job]) -> Iterator[tuple[Job, Any]]:
     """Each with the bytes that it needs, or with its error."""
     from baselines_bnn.runs.training import check_load_path, check_run
 
-    spaces: dict[str, Any] = {}
     for job in jobs:
-        settings, task = job.settings, _task(job)
+        settings = job.settings
         try:
-            if task.label not in spaces:
-                spaces[task.label] = _spaces(task)
-            needs = {cause: job.ranks * size for cause, size in check_run(settings, spaces[task.label]).items()}
+            per_rank = check_run(settings, spaces_named(vars(settings)))
+            needs = {cause: job.ranks * size for cause, size in per_rank.items()}
             require_memory(needs)
             if settings.load_path:
                 check_load_path(settings.load_path, settings.env, RunOptions())

@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from baselines_bnn.bench.monitor import get_monitor_files, training_logs
-from baselines_bnn.envs.names import task_label
+from baselines_bnn.envs.names import SUCCESS, task_label
 from baselines_bnn.errors import SavedFileError, UsageError
 from baselines_bnn.experiments.variants import run_name
 from baselines_bnn.fields import Flags
@@ -116,7 +116,7 @@ def reduce_run(folder: Path) -> Record:
     step_key, info_keys = step_column(progress), (metadata and metadata["settings"].get("log_info")) or []
     wanted = [
         *_CURVES,
-        *(f"{prefix}info/{key}" for key in dict.fromkeys([*info_keys, "is_success"]) for prefix in ("", "eval/")),
+        *(f"{prefix}info/{key}" for key in dict.fromkeys([*info_keys, SUCCESS]) for prefix in ("", "eval/")),
     ]
     present = [key for key in wanted if key in progress.columns] if metadata else []
     require_numbers(path, progress, [step_key] if metadata else [], allow_gaps=False)
@@ -167,8 +167,8 @@ def reduce_run(folder: Path) -> Record:
     for key in present:
         steps, values = (np.array([row[name] for row in progress.rows], float) for name in (step_key, key))
         curves[key] = _binned(steps, values, edges)
-    if "info/is_success" in present and np.isfinite(success := progress.rows[-1]["info/is_success"]):
-        final["info/is_success"] = success  # unless the monitors have it too
+    if (key := f"info/{SUCCESS}") in present and np.isfinite(progress.rows[-1][key]):
+        final[key] = progress.rows[-1][key]  # unless the monitors have it too
     for key, values in zip(info_keys, infos, strict=True):
         recent = values[-last:][np.isfinite(values[-last:])]
         final[f"info/{key}"] = float(recent.mean()) if len(recent) else None

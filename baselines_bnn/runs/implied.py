@@ -5,6 +5,7 @@ from contextlib import closing
 from gymnasium.spaces import Box
 
 from baselines_bnn.bnn.kinds import CRITICS
+from baselines_bnn.common.models import CNN_SIZES
 from baselines_bnn.envs.description import Task
 from baselines_bnn.envs.spaces import as_gymnasium_space, is_image
 from baselines_bnn.envs.types import Space
@@ -13,6 +14,15 @@ from baselines_bnn.storage.archives import State, blame_file, is_archive, load_t
 from baselines_bnn.training.settings import ALPHA_FLAGS, RunSettings
 
 _SPACES: dict[str, tuple[Space, Space]] = {}  # of observations and actions, by task
+
+
+def spaces_named(flags: Flags) -> tuple[Space, Space]:
+    """Those of the task that these flags name, which is made only once for all the runs of a sweep."""
+    task = Task(flags["env"], flags.get("env_kwargs") or {}, tuple(flags.get("env_wrapper") or ()))
+    if task.label not in _SPACES:
+        with closing(task.make()) as env:
+            _SPACES[task.label] = env.observation_space, env.action_space
+    return _SPACES[task.label]
 
 
 def implied_flags(
@@ -29,15 +39,11 @@ def implied_flags(
 
 
 def implied_by_name(cls: type[RunSettings], given: Flags) -> Flags:
-    """For a run whose task is not yet made. If it cannot be made, the run itself says why."""
+    """For a run whose task is not yet made. If it cannot be made, the check before the run says why."""
     named = checked(cls, given)
-    task = Task(named["env"], named.get("env_kwargs") or {}, tuple(named.get("env_wrapper") or ()))
     try:
-        if task.label not in _SPACES:
-            with closing(task.make()) as env:
-                _SPACES[task.label] = env.observation_space, env.action_space
-        return implied_flags(cls, named, _SPACES[task.label])
-    except Exception:
+        return implied_flags(cls, named, spaces_named(named))
+    except Exception:  # a user's task may raise anything
         return {}
 
 
@@ -63,7 +69,8 @@ def _of_agent(saved: State, given: Flags) -> Flags:
     actor, critic = architecture["network"], architecture.get("critic_network") or architecture["value_network"]
     if "builder" not in actor | critic:
         flags |= {"network": "cnn" if "convolutions" in actor else "mlp", "activation": actor["activation"]}
-        flags["cnn_size"] = "large" if len(actor.get("convolutions", ())) == 3 else "small"
+        filters = tuple(map(tuple, actor.get("convolutions", ())))
+        flags["cnn_size"] = next((name for name, size in CNN_SIZES.items() if size.convolutions == filters), "small")
         flags["layer_norm"] = critic["layer_norm"] and not architecture.get("layer_norm_after_dropout")
         if not given.keys() & {"num_hidden", "num_layers"}:
             flags |= {"actor_widths": actor["hidden_sizes"], "critic_widths": critic["hidden_sizes"]}

@@ -13,6 +13,7 @@ import numpy as np
 
 from baselines_bnn.console import messages
 from baselines_bnn.console.progress import return_format
+from baselines_bnn.envs.names import SUCCESS
 from baselines_bnn.errors import UsageError
 from baselines_bnn.fields import COUNT, SEED, Checked, Flags, Switch, idle_notices, setting, switched_off
 from baselines_bnn.storage.archives import (
@@ -237,7 +238,7 @@ def _evaluate(
     agent: "Agent", path: Path, env: "Env", options: PlayOptions, on_step: Callable[[], None] | None
 ) -> "Episode":
     """Print each episode and their mean. Gives the first."""
-    from baselines_bnn.agents.episodes import SUCCESS, play_episode
+    from baselines_bnn.agents.episodes import play_episode
     from baselines_bnn.agents.evaluation import Evaluation
     from baselines_bnn.envs.runner import Runner
 

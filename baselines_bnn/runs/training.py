@@ -13,7 +13,7 @@ from baselines_bnn.ddpg.hindsight import has_goals
 from baselines_bnn.envs.copies import spaces_of
 from baselines_bnn.envs.names import OBJECT, task_label, task_name
 from baselines_bnn.envs.spaces import ObservationCodec, as_gymnasium_space, is_image, leaves
-from baselines_bnn.envs.types import Env, EnvSource
+from baselines_bnn.envs.types import EnvSource, Space
 from baselines_bnn.errors import UsageError
 from baselines_bnn.fields import Flags, Switch, idle_notices
 from baselines_bnn.runs.config import read_request
@@ -74,7 +74,7 @@ def train(
         saved = start and start.saved_form()
         implied = {} if request.record else implied_flags(request.cls, request.given, spaces_of(made), saved)
         settings = request.settings(found, implied, comm.size)
-        require_memory(check_run(settings, made))
+        require_memory(check_run(settings, spaces_of(made)))
         continuous = Switch("continuous actions", lambda s: False)
         idle = dict.fromkeys(settings.idle_on(spaces_of(made)[1]), continuous) | settings.switched_off()
         if not has_goals(made):
@@ -95,8 +95,10 @@ def train(
 
         callbacks = [keeper, *map(keeper.guarding, [callback] if callable(callback) else callback or ())]
         keywords = {"env": made, "eval_env": eval_env, "load_path": load_path, "callback": callbacks, "comm": comm}
+        with runtime.collector_paused():
+            learn = import_module(settings.module).learn
         with runtime.using(options.device):
-            learner = import_module(settings.module).learn(**settings.learn_keywords(builder) | keywords)
+            learner = learn(**settings.learn_keywords(builder) | keywords)
         keeper.finish()
     return learner.snapshot()
 
@@ -126,9 +128,8 @@ def _start_tensorflow(options: RunOptions, needs_keras: bool) -> None:
         runtime.start_tensorflow(options.device, needs_keras)
 
 
-def check_run(settings: RunSettings, env: Env) -> dict[str, float]:
+def check_run(settings: RunSettings, spaces: tuple[Space, Space]) -> dict[str, float]:
     """Refuse what cannot run on this task. Gives the bytes that each rank needs, by cause."""
-    spaces = spaces_of(env)
     settings.check_task(*spaces)
     return {"TensorFlow itself": PROCESS_BYTES, **settings.memory_needs(*(ObservationCodec(s).size for s in spaces))}
 

@@ -53,20 +53,30 @@ def default_variables(variables: dict[str, str]) -> Iterator[None]:
             del os.environ[name]
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For TensorFlow's import, whose millions of lasting objects take seconds to scan again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def start_tensorflow(device: str = "cpu", needs_keras: bool = True) -> None:
     """For commands: import TensorFlow, and leave this rank one thread, and the CPU or one GPU."""
     prepare_environment()
     if device == "cpu" and "tensorflow" not in sys.modules:
         compile_cache.enable()
-    gc.disable()  # the import makes millions of lasting objects; scanning them again and again takes seconds
     # TensorFlow Probability loads Keras 2 in any case; Keras 3 on top costs two more seconds.
-    with default_variables({} if needs_keras else {"TF_USE_LEGACY_KERAS": "1"}):
+    with collector_paused(), default_variables({} if needs_keras else {"TF_USE_LEGACY_KERAS": "1"}):
         import tensorflow as tf
         import tensorflow_probability  # noqa: F401
 
+        gc.freeze()
     logging.getLogger("tensorflow").setLevel(logging.WARNING)
-    gc.freeze()
-    gc.enable()
     if device != "cpu":
         gpu = tf.config.list_physical_devices("GPU")[_gpu_index(device, tf.config.list_physical_devices("GPU"))]
         tf.config.set_visible_devices(gpu, "GPU")

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from baselines_bnn.agents.episodes import SUCCESS, info_values, play_episode, report_cuts
+from baselines_bnn.agents.episodes import info_values, play_episode, report_cuts
 from baselines_bnn.agents.model import Model
 from baselines_bnn.console.messages import notice
+from baselines_bnn.envs.names import SUCCESS
 from baselines_bnn.envs.returns import discounted_sums
 from baselines_bnn.envs.runner import Runner
 from baselines_bnn.envs.types import Env

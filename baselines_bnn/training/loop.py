@@ -120,6 +120,7 @@ class Training:
         self.row: Row = {}
         self.new_episodes: list[Finished] = []  # this rank's, of the last iteration
         self.unwritten: State | None = None  # the last row as a longer run has it, without the last evaluation
+        self._last_evaluation: Row | None = None  # if stop_at_return has already played it
         self._longest_episode = 0
         self._seconds = 0.0
         self.stop_at_return: float | None = None
@@ -257,14 +258,16 @@ class Training:
         recent = list(self.rewbuffer)[-LAST_EPISODES:] if self.episodes_so_far >= LAST_EPISODES else []
         reached = mean_or_nan(recent) >= goal or row.get("eval/return", -np.inf) >= goal
         if reached and self.evaluator.has_own_env and self.evaluator.owes_last(row):  # it may have been luck
-            reached = self.evaluator.evaluate_last()["eval/return"] >= goal
+            last = self.evaluator.evaluate_last()
+            reached = last["eval/return"] >= goal
+            self._last_evaluation = last if reached else None
         return "stop_at_return" if reached else None
 
     def write_row(self, row: Row, footer: str | None) -> None:
         self.unwritten = None
         if self.finished() and self.evaluator.owes_last(row):
             self.unwritten = {"row": row, "footer": footer}
-            row = row | self.evaluator.evaluate_last()
+            row = row | (self._last_evaluation or self.evaluator.evaluate_last())
         self.row = row
         if self.comm.rank == 0:
             logger.logkvs(row)
