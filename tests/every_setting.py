@@ -27,6 +27,8 @@ idle = []
 for algorithm in sys.argv[1:] or SMALL:
     usual = outcome(algorithm, {})
     for name, settings in other_values(algorithm).items():
+        if name == "local_sgd":  # it needs several ranks
+            continue
         needed = {key: value for key, value in settings.items() if key != name}
         part = int("eval" in name or name == "log_info")
         same = outcome(algorithm, settings)[part] == (outcome(algorithm, needed) if needed else usual)[part]

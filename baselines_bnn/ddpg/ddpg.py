@@ -113,6 +113,7 @@ def learn(
     eval_episodes: int = 1,
     eval_interval: int | None = None,
     log_info: Sequence[str] | None = None,
+    local_sgd: bool = False,
     comm: Comm | None = None,
     **network_kwargs: object,
 ) -> DDPG:
@@ -153,7 +154,7 @@ def learn(
         critic_l2_reg=critic_l2_reg, actor_lr=actor_lr, critic_lr=critic_lr, clip_norm=clip_norm,
         reward_scale=reward_scale, target_q=target_q, target_pessimism=target_pessimism,
         target_noise=target_noise, actor_delay=actor_delay, exact_normalizer=exact_normalizer, unit_free=unit_free,
-        observation_space=ob_space, action_space=ac_space, comm=comm,
+        observation_space=ob_space, action_space=ac_space, local_sgd=local_sgd, comm=comm,
     )  # fmt: skip
 
     share = nb_eval_steps / (nb_rollout_steps * runner.copies)
@@ -199,8 +200,7 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Callba
                 lived = n_step.join(fresh, copies, ended, agent.gamma, not agent.memory.nb_entries)
                 parts = [lived, *(hindsight.transitions(agent.gamma) if hindsight else ())]
                 columns = (np.concatenate([part[name] for part in parts]) for name in lived)
-                agent.store_transition(*columns)
-                agent.remember(lived["obs0"])
+                agent.store_transition(*columns, visited=len(lived["obs0"]))
 
             t = (epoch * cycles.nb_epoch_cycles + cycle + 1) * cycles.nb_rollout_steps
             steps = cycles.gradient_steps(steps_so_far, steps_so_far + steps_per_cycle)

@@ -26,8 +26,9 @@ from baselines_bnn.fields import check_arguments
 from baselines_bnn.learners.overrides import is_replaced
 from baselines_bnn.learners.value import ReturnScale
 from baselines_bnn.nn.compiled import Compiled, assign_all, flatten, xla
+from baselines_bnn.nn.local_loop import step_loop
 from baselines_bnn.nn.numpy_network import Arrays, NumpyNetwork
-from baselines_bnn.nn.step_loop import AllMean, StepLoop
+from baselines_bnn.nn.step_loop import AllMean
 from baselines_bnn.storage.archives import State
 from baselines_bnn.system import mpi
 from baselines_bnn.system.mpi import Comm
@@ -98,6 +99,7 @@ class DDPG(ActorCritic):
         unit_free: bool = False,
         observation_space: Space | None = None,
         action_space: Space | None = None,
+        local_sgd: bool = False,
         comm: Comm | None = None,
     ) -> None:
         check_arguments(Settings, locals())
@@ -123,7 +125,7 @@ class DDPG(ActorCritic):
         self.actor_lr, self.critic_lr, self.lr_factor = actor_lr, critic_lr, 1.0
         self.target_q, self.target_pessimism = target_q, target_pessimism
         self.target_noise, self.actor_delay = target_noise, int(actor_delay)
-        self.ret_rms, self._comm = self.value_function.scale, comm
+        self.ret_rms, self._comm, self._local_sgd = self.value_function.scale, comm, local_sgd
         if self.ob_rms:
             self.ob_rms.comm = comm
         self._held_actor: NumpyNetwork | None = None
@@ -234,9 +236,19 @@ class DDPG(ActorCritic):
         return np.minimum(np.maximum(action, self.action_range[0]), self.action_range[1]), q, None, None
 
     def store_transition(
-        self, obs0: Observations, action: ArrayLike, reward: ArrayLike, obs1: Observations, terminal1: ArrayLike
+        self,
+        obs0: Observations,
+        action: ArrayLike,
+        reward: ArrayLike,
+        obs1: Observations,
+        terminal1: ArrayLike,
+        *,
+        visited: int | None = None,
     ) -> None:
-        """Add a batch of transitions to the replay buffer and the normaliser. Every rank must call this."""
+        """Add a batch of transitions to the replay buffer and the normaliser. Every rank must call this.
+
+        If only the first of them took place, and the others are retold in hindsight, `visited` is their number.
+        """
         obs0 = self._flat(obs0)
         columns = obs0, action, np.multiply(reward, self.reward_scale), self._flat(obs1), terminal1
         if self.unit_free:
@@ -246,8 +258,7 @@ class DDPG(ActorCritic):
                 self.memory.append(ob0, ac, r.item(), ob1, terminal.item())
         elif len(obs0):
             self.memory.extend(len(obs0), *columns)
-        if not self._held_actor:  # `learn` names the states itself, since some that it stores were never visited
-            self.remember(obs0)
+        self.remember(obs0[:visited])
         if self.ob_rms:
             self.ob_rms.update(obs0, self.lr_factor)  # sums over ranks
 
@@ -342,7 +353,7 @@ class DDPG(ActorCritic):
             self.ret_rms.totals,
             *self.value_function.critic.running_variables,
         ]
-        self._loop = StepLoop(self._train_step, changed, comm)
+        self._loop = step_loop(self._train_step, changed, comm, self._local_sgd)
 
     def update_target_net(self) -> None:
         if not self.pairs:
@@ -454,7 +465,7 @@ class DDPG(ActorCritic):
 
     def _draw_inputs(self, steps: int, move_targets: bool) -> Inputs:
         rng, value = self.streams.masks, self.value_function
-        batches = Transitions.of(self._sample(steps * self.batch_size), self.normalize, steps, self.batch_size)
+        batches = self._minibatches(steps)
         if self.target_noise:
             normal = self.streams.batches.standard_normal(batches.actions.shape, np.float32)
             batches = batches._replace(noise1=np.float32(self.target_noise) * normal.clip(-_NOISE_CUT, _NOISE_CUT))
@@ -464,14 +475,21 @@ class DDPG(ActorCritic):
         ]
         picks = value.critic.draw_picks(rng, (steps, self.batch_size))
         l2 = np.asarray(self._l2(), np.float32) if self._l2() else 0.0
-        actor_lr, critic_lr = (
-            np.asarray(self.lr_factor * rate, np.float32) for rate in (self.actor_lr, self.critic_lr)
-        )
+        factor = self.lr_factor * self._loop.rate_factor
+        actor_lr, critic_lr = (np.asarray(factor * rate, np.float32) for rate in (self.actor_lr, self.critic_lr))
         constants = (self.gamma, self.tau, self.clip_norm, self.target_pessimism, self.actor_delay)
         return Inputs(batches, masks[0], masks[1], masks[2], picks, l2, actor_lr, critic_lr, move_targets, constants)
 
     def _l2(self) -> float:
         return self.critic_l2_reg
+
+    def _minibatches(self, steps: int) -> Transitions:
+        """Where the buffer keeps observations less an origin, they are standardised from there, all in float32."""
+        count, standardizer = steps * self.batch_size, self._standardizer()
+        if is_replaced(self.memory, "sample") or self.memory.origin is None or standardizer is None:
+            return Transitions.of(self._sample(count), self.normalize, steps, self.batch_size)
+        rows = self.memory.sample_as_kept(count)
+        return Transitions.of(rows, standardizer.counting_from(self.memory.origin).__call__, steps, self.batch_size)
 
     def _sample(self, count: int) -> Arrays:
         return {name: values.reshape(count, -1) for name, values in self.memory.sample(count).items()}

@@ -41,6 +41,7 @@ class Settings(RunSettings):
         "unit_free": True, "num_hidden": 128, "critic_widths": [256, 256], "layer_norm": True, "action_layer": 0,
         "batch_size": 128, "train_ratio": 0.4, "actor_lr": 1e-3, "schedule_end": 0.1, "tau": 0.02, "actor_delay": 2,
         "n_step": 2, "target_noise": 0.15, "noise_type": "normal_0.1", "random_steps": 10_000, "her": True,
+        "local_sgd": True,
     }  # fmt: skip
     tuned_few_actions: ClassVar[Flags] = {"n_step": 3, "target_noise": 0.2, "sticky_steps": 10_000}
     tuned_critics: ClassVar[dict[str, Flags]] = {

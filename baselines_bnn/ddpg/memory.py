@@ -54,9 +54,8 @@ class Memory:
         self._shapes = {"obs0": ob, "actions": ac, "rewards": (1,), "obs1": ob, "terminals1": (1,)}
         self._ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes.values()])
         self._rows = RingBuffer(self.limit, (self._ends[-1],))
-        self.origin: np.ndarray | None = (
-            None  # observations are kept less this, so that float32 loses no digit to an offset
-        )
+        # Observations are kept less this, so that float32 loses no digit to an offset.
+        self.origin: np.ndarray | None = None
 
     @property
     def nb_entries(self) -> int:
@@ -75,12 +74,16 @@ class Memory:
             self.extend(1, obs0, action, reward, obs1, terminal1)
 
     def sample(self, batch_size: int) -> dict[str, np.ndarray]:
+        rows = self.sample_as_kept(batch_size)
+        batch = {name: array_min2d(rows[name].reshape(batch_size, *shape)) for name, shape in self._shapes.items()}
+        return batch if self.origin is None else batch | {name: batch[name] + self.origin for name in ("obs0", "obs1")}
+
+    def sample_as_kept(self, batch_size: int) -> dict[str, np.ndarray]:
+        """Flat columns, with the observations less `origin`."""
         if not self.nb_entries:
             raise ValueError("The replay buffer is empty.")
         rows = self._rows.get_batch(self.rng.choice(self.nb_entries, batch_size))
-        columns = zip(self._shapes.items(), np.split(rows, self._ends[:-1], axis=1), strict=True)
-        batch = {name: array_min2d(values.reshape(batch_size, *shape)) for (name, shape), values in columns}
-        return batch if self.origin is None else batch | {name: batch[name] + self.origin for name in ("obs0", "obs1")}
+        return dict(zip(self._shapes, np.split(rows, self._ends[:-1], axis=1), strict=True))
 
     def extend(self, count: int, *columns: ArrayLike) -> None:
         rows = np.concatenate([np.reshape(column, (count, -1)) for column in columns], axis=1)

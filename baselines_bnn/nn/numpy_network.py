@@ -30,10 +30,13 @@ class Standardizer(NamedTuple):
     high: float
 
     def __call__(self, flat: np.ndarray) -> np.ndarray:
-        x = flat.astype(self.mean.dtype)
-        x -= self.mean
+        x = np.subtract(flat, self.mean, dtype=self.mean.dtype)
         x /= self.std
         return np.minimum(np.maximum(x, self.low, out=x), self.high, out=x).astype(np.float32, copy=False)
+
+    def counting_from(self, origin: np.ndarray) -> "Standardizer":
+        """For observations less `origin`. With the offset gone, float32 is exact enough, and twice as fast."""
+        return self._replace(mean=(self.mean - origin).astype(np.float32), std=self.std.astype(np.float32))
 
 
 def standardize(flat: np.ndarray, standardizer: Standardizer | None) -> np.ndarray:

@@ -26,6 +26,8 @@ class StepLoop(Generic[Inputs]):
     form one team per core, whose first rank measures for all its members, and sends them `variables` at the end.
     """
 
+    rate_factor = 1.0  # by which `step` should multiply Adam's learning rates
+
     def __init__(
         self, step: Callable[[Inputs, AllMean], tf.Tensor], variables: Sequence[tf.Variable], comm: Comm
     ) -> None:

@@ -32,6 +32,7 @@ class Settings(OnPolicySettings):
         "unit_free": True, "normalize_returns": True, "num_hidden": 128, "activation": "tanh", "layer_norm": True,
         "gamma": 0.995, "lam": 0.9, "initial_logstd": -1.0, "timesteps_per_actorbatch": 2048,
         "optim_batchsize": 256, "optim_stepsize": 3e-4, "anneal_clip": False, "recompute_advantages": True,
+        "local_sgd": True,
     }  # fmt: skip
     tuned_few_actions: ClassVar[Flags] = {"lam": 0.97, "initial_logstd": -0.4, "sticky_steps": 20_000}
     tuned_images: ClassVar[Flags] = {

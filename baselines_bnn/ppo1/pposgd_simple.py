@@ -18,7 +18,8 @@ from baselines_bnn.envs.types import Env, Space
 from baselines_bnn.errors import UsageError
 from baselines_bnn.learners.learner import Loadable
 from baselines_bnn.nn.compiled import Compiled, flat_gradient, flatten, xla
-from baselines_bnn.nn.step_loop import AllMean, StepLoop
+from baselines_bnn.nn.local_loop import step_loop
+from baselines_bnn.nn.step_loop import AllMean
 from baselines_bnn.ppo1.defaults import Settings
 from baselines_bnn.system import mpi
 from baselines_bnn.system.mpi import Comm
@@ -155,6 +156,7 @@ def learn(
     eval_episodes: int = 5,
     eval_interval: int | None = None,
     log_info: Sequence[str] | None = None,
+    local_sgd: bool = False,
     comm: Comm | None = None,
 ) -> PolicyWithValue:
     """Train the policy that `policy_fn` builds, until the one positive `max_*` is reached, and return it.
@@ -187,7 +189,7 @@ def learn(
         xla(partial(_adam_step, pi, adam, max_grad_norm))(g, inputs.stepsize)  # apply
         return losses
 
-    optimize = StepLoop(gradient_step, adam.variables + pi.critic.running_variables, comm)
+    optimize = step_loop(gradient_step, adam.variables + pi.critic.running_variables, comm, local_sgd)
     compute_pd = Compiled(pi.pd_params)
     compute_losses = Compiled(partial(_losses, pi, entcoeff, l2))
 
@@ -221,8 +223,9 @@ def learn(
 
         # optim_epochs passes over the batch in one compiled loop, with one gradient_step per minibatch.
         minibatches = epoch_minibatches(training.streams.batches, horizon, minibatch_size, epochs)
+        stepsize = optim_stepsize * cur_lrmult * optimize.rate_factor
         clip = clip_param * cur_lrmult if anneal_clip else clip_param
-        scalars = (np.asarray(value, np.float32) for value in (optim_stepsize * cur_lrmult, clip))
+        scalars = (np.asarray(value, np.float32) for value in (stepsize, clip))
         inputs, history = _Inputs(batch, compute_pd(batch.obs), minibatches, Masks(), *scalars), list[np.ndarray]()
         for part in np.split(minibatches, epochs if recompute_advantages else 1):
             if history:

@@ -74,6 +74,13 @@ def or_world(comm: Comm | None) -> Comm:
     return world() if comm is None else comm
 
 
+def alone() -> Comm:
+    """This rank by itself."""
+    from mpi4py import MPI
+
+    return cast(Comm, MPI.COMM_SELF)
+
+
 def abort(comm: Comm, status: int = 1) -> None:
     """End every rank. A normal exit would wait in MPI_Finalize for ranks that are waiting for this one."""
     sys.stdout.flush()

@@ -173,6 +173,7 @@ class RunSettings(Checked):
         False, "standardise observations without baselines' prior and its floor of 0.1 on σ", None, _WITH_UNITS
     )
     schedule_end: float = setting(1.0, "the learning rates fall linearly to this share of their start", UNIT)
+    local_sgd: bool = setting(False, "ranks take their gradient steps apart, and then average their weights")
     sticky_steps: int = setting(0, "in the first N steps, long episodes keep each random draw for 32 steps", WHOLE)
 
     def __post_init__(self) -> None:

@@ -22,9 +22,11 @@ from baselines_bnn.errors import DivergenceError, UsageError
 from baselines_bnn.learners import registry
 from baselines_bnn.learners.learner import Loadable
 from baselines_bnn.nn.compiled import Compiled, FlatView, flat_gradient, flatten, xla
-from baselines_bnn.nn.step_loop import AllMean, StepLoop
+from baselines_bnn.nn.local_loop import step_loop
+from baselines_bnn.nn.step_loop import AllMean
 from baselines_bnn.system import mpi
 from baselines_bnn.system.mpi import Comm
+from baselines_bnn.system.pooling import Pool
 from baselines_bnn.training import older_calls
 from baselines_bnn.training.evaluation import Evaluator
 from baselines_bnn.training.loop import Callbacks, Limits, Training, start
@@ -146,6 +148,7 @@ def learn(
     eval_episodes: int = 5,
     eval_interval: int | None = None,
     log_info: Sequence[str] | None = None,
+    local_sgd: bool = False,
     comm: Comm | None = None,
     **network_kwargs: object,
 ) -> PolicyWithValue:
@@ -190,14 +193,14 @@ def learn(
 
     compute_losses = Compiled(lambda b, oldpd: policy_losses(pi.pdtype, pi.pd_params(b.obs), oldpd, b, ent_coef))
     compute_lossandgrad = Compiled(partial(_lossandgrad, pi, ent_coef))
-    compute_fvp = Compiled(partial(_fvp, pi))
+    compute_fvp, pool = Compiled(partial(_fvp, pi)), Pool(comm)
 
     def vf_step(inputs: _CriticInputs, over_ranks: AllMean) -> tf.Tensor:
         g, vferr = over_ranks(partial(_vflossandgrad, pi, l2))  # measure, and average
-        xla(lambda g: vfadam.apply(g, vf_stepsize))(g)  # apply
+        xla(lambda g: vfadam.apply(g, vf_stepsize * fit_value_function.rate_factor))(g)  # apply
         return vferr
 
-    fit_value_function = StepLoop(vf_step, vfadam.variables + pi.critic.running_variables, comm)
+    fit_value_function = step_loop(vf_step, vfadam.variables + pi.critic.running_variables, comm, local_sgd)
 
     evaluator = Evaluator(eval_env, eval_episodes, eval_interval, EVAL_SHARE, gamma)
     training = Training(
@@ -229,10 +232,10 @@ def learn(
         if pi.ob_rms:
             pi.ob_rms.update(ob, cur_mult)  # sums over ranks; it slows down with the policy, which must follow it
         batch = make_batch(pi, ob, ac, atarg, tdlamret)
-        fvpargs = tf.constant(batch.obs.numpy()[:: int(fisher_stride)])
+        fvpargs = tf.constant(pool.rows(batch.obs.numpy()[:: int(fisher_stride)]))
 
         def fisher_vector_product(p: np.ndarray, fvpargs: tf.Tensor = fvpargs) -> np.ndarray:
-            return allmean(compute_fvp(fvpargs, p)) + np.float32(cg_damping) * p
+            return pool.mean(compute_fvp(fvpargs, p)) + np.float32(cg_damping) * p
 
         # Every decision below rests on averages, so all ranks make the same one.
         lossbefore, g, oldpd = compute_lossandgrad(batch)
@@ -244,8 +247,8 @@ def learn(
             training.log("The gradient is zero; the policy stays as it is.")
         else:
             with np.errstate(all="ignore"):  # an ill-conditioned system may overflow
-                stepdir = cg(fisher_vector_product, g, cg_iters=int(cg_iters))
-                shs = 0.5 * (stepdir @ fisher_vector_product(stepdir))
+                stepdir = pool.run(partial(cg, fisher_vector_product, g, cg_iters=int(cg_iters)))
+                shs = 0.5 * (stepdir @ pool.run(partial(fisher_vector_product, stepdir)))
                 fullstep = stepdir * np.sqrt(cur_max_kl / shs)
             if not np.isfinite(fullstep).all():
                 training.log("The Fisher system is ill-conditioned; the policy stays as it is.")

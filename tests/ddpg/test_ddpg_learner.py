@@ -145,3 +145,14 @@ def test_a_delayed_actor_and_noise_on_the_targets_action():
     assert np.isfinite(agent.train(1)).all() and np.any(agent.actor_optimizer.getflat() != actor)
     assert (agent.actor_optimizer.t, agent.critic_optimizer.t) == (1, 2)
     np.testing.assert_equal(agent.get_targets()["critic"], agent.critic.network.get_state())
+
+
+def test_minibatches_from_the_origin_are_those_that_sample_gives():
+    networks = Actor(1, num_hidden=8), Critic(num_hidden=8)
+    agent = DDPG(*networks, Memory(100, (1,), (3,)), (3,), (1,), batch_size=16, unit_free=True)
+    obs0, obs1 = np.random.default_rng(0).normal(size=(2, 50, 3)) * [1, 1e-6, 0] + [1e9, 1, 5]
+    agent.store_transition(obs0, np.zeros((50, 1)), np.arange(50.0), obs1, np.zeros(50))
+    batches = agent._minibatches(3)
+    rows = batches.rewards.astype(int)
+    assert batches.obs0 == pytest.approx(agent.normalize(obs0)[rows], abs=1e-5)
+    assert batches.obs1 == pytest.approx(agent.normalize(obs1)[rows], abs=1e-5)

@@ -36,6 +36,11 @@ def test_two_ranks_follow_the_mean_of_their_gradients(tmp_path):
 
 
 @pytest.mark.training
+def test_local_sgd_takes_the_mean_of_the_ranks_results():
+    assert succeed([sys.executable, TESTS / "scripts" / "local_sgd.py"], 2).stdout == "1.414\n"
+
+
+@pytest.mark.training
 def test_episodes_of_one_step_beside_endless_ones(tmp_path):
     done = succeed(short_run(tmp_path, env="tasks:Uneven", eval_interval=3), ranks=2)
     rows = progress(tmp_path)
