@@ -48,7 +48,6 @@ class Case:
 class Ratio(NamedTuple):
     case: str  # a case's name, or for the fastest of several, what their names have before " ×"
     against: tuple[str, ...]  # the fastest of these
-    target: float | None = None
 
 
 def _floors(name: str, env: str) -> list[Case]:
@@ -92,12 +91,36 @@ def queries() -> tuple[list[Case], list[Ratio]]:
     return [peer, *ours], [Ratio(case.name, (peer.name,)) for case in ours]
 
 
+def _default(algorithm: str, name: str, env: str, ranks: int = 1, **changes: Any) -> Case:
+    """With no flags, except that DDPG trains from its first step."""
+    settings = {"preset": "tuned", **changes} | ({"random_steps": 0} if algorithm == "ddpg" else {})
+    return Case(f"{algorithm.upper()}, {name}", env, "ours", algorithm, settings, ranks)
+
+
+def _ratios_within(pairs: list[tuple[Case, Case]]) -> tuple[list[Case], list[Ratio]]:
+    cases = {case.name: case for pair in pairs for case in pair}
+    return list(cases.values()), [Ratio(case.name, (base.name,)) for case, base in pairs]
+
+
+def posterior() -> tuple[list[Case], list[Ratio]]:
+    """On HalfCheetah, whose cheap steps leave the critic its largest share of the time."""
+    return _ratios_within(
+        [(_default(name, "default", _CHEETAH), _default(name, "plain", _CHEETAH, critic="plain")) for name in _PEERS]
+    )
+
+
+def _alone(ranks: int) -> Case:
+    return Case(f"Gymnasium alone, -np {ranks}", _WALKER, "bare", settings={"stock": True}, ranks=ranks)
+
+
 def ranks() -> tuple[list[Case], list[Ratio]]:
-    alone, _ = _floors("Walker2d", _WALKER)
-    one, two, eight = (Case(f"TRPO Walker2d, α, -np {n}", _WALKER, "ours", "trpo", ranks=n) for n in (1, 2, 8))
-    both = Case("Walker2d alone, -np 2", _WALKER, "bare", ranks=2)
-    pairs = [(one, alone), (both, alone), (two, one), (eight, two), (eight, both)]
-    return [alone, both, one, two, eight], [Ratio(case.name, (base.name,)) for case, base in pairs]
+    pairs = [(_default(name, "-np 2", _WALKER, 2), _default(name, "-np 1", _WALKER)) for name in _PEERS]
+    return _ratios_within([(_alone(2), _alone(1)), *pairs])
+
+
+def headline() -> tuple[list[Case], list[Ratio]]:
+    two, eight = (_default("trpo", f"-np {count}", _WALKER, count) for count in (2, 8))
+    return _ratios_within([(eight, two), (eight, _alone(2))])
 
 
 def growth() -> tuple[list[Case], list[Ratio]]:
@@ -109,15 +132,16 @@ def growth() -> tuple[list[Case], list[Ratio]]:
         Case(f"DDPG, α, full replay of {n:,}", _CHEETAH, "ours", "ddpg", {"memory_limit": n}, fill_replay=True)
         for n in (10**6, 10**7)
     )
-    pairs = [(passes, trpo), (batch, trpo), (large, small)]
-    return [trpo, passes, batch, small, large], [Ratio(case.name, (base.name,)) for case, base in pairs]
+    return _ratios_within([(passes, trpo), (batch, trpo), (large, small)])
 
 
 SUITES: dict[str, Any] = {
     **{name: partial(_training, name) for name in _TRAINING},
     "task": lambda: (_floors("HalfCheetah", _CHEETAH), []),
     "queries": queries,
+    "posterior": posterior,
     "ranks": ranks,
+    "headline": headline,
     "growth": growth,
     "peers": peers,
 }

@@ -76,7 +76,7 @@ def ours(case: dict[str, Any]) -> None:
     folder = tempfile.mkdtemp(dir=case["scratch"])
     logger.configure(folder, ["log", "csv"])
     given = {"env": case["env"], "preset": "paper", "num_timesteps": 1 if case.get("query") else _ENDLESS}
-    settings = ALGORITHMS[case["algorithm"]].resolve(given | case["settings"])
+    settings = ALGORITHMS[case["algorithm"]].resolve(given | case["settings"], comm.size)
     copies = [bench.Monitor(make_task(case["env"]), f"{folder}/{_RANK}.{n}") for n in range(settings.num_env)]
     env: Any = TaskCopies(copies) if len(copies) > 1 else copies[0]
     learn = partial(import_module(settings.module).learn, env=env, comm=comm, **settings.learn_keywords())
