@@ -25,7 +25,7 @@ class MlpSettings:
 
     num_layers: int = setting(2, "hidden layers of actor and critic", COUNT, keyword=False)
     num_hidden: int = setting(64, "units per hidden layer", COUNT, keyword=False)
-    activation: str = setting("tanh", "of the hidden layers", ("relu", "tanh", "leaky_relu"), keyword=False)
+    activation: str = setting("tanh", "of the hidden layers", ("relu", "tanh", "leaky_relu", "elu"), keyword=False)
     layer_norm: bool = setting(False, "layer norm in the critic (DDPG: and in the actor)", keyword=False)
 
 
@@ -98,7 +98,7 @@ def mlp(
 ) -> Mlp:
     """`num_layers` hidden layers of one width, or one layer for each width in a list.
 
-    `activation` is relu, tanh or leaky_relu, by name or as TensorFlow's function.
+    `activation` is relu, tanh, leaky_relu or elu, by name or as TensorFlow's function.
     """
     name = str(getattr(activation, "__name__", activation)).rpartition(".")[2]  # a flag may say tf.nn.relu
     name = {"lrelu": "leaky_relu"}.get(name, name)

@@ -99,6 +99,7 @@ def learn(
     sticky_steps: int = 0,
     target_noise: float = 0.0,
     actor_delay: int = 1,
+    weight_decay: float = 0.0,
     schedule_end: float = 1.0,
     exact_normalizer: bool = False,
     unit_free: bool = False,
@@ -154,7 +155,8 @@ def learn(
         critic_l2_reg=critic_l2_reg, actor_lr=actor_lr, critic_lr=critic_lr, clip_norm=clip_norm,
         reward_scale=reward_scale, target_q=target_q, target_pessimism=target_pessimism,
         target_noise=target_noise, actor_delay=actor_delay, exact_normalizer=exact_normalizer, unit_free=unit_free,
-        observation_space=ob_space, action_space=ac_space, local_sgd=local_sgd, comm=comm,
+        observation_space=ob_space, action_space=ac_space, weight_decay=weight_decay,
+        local_sgd=local_sgd, comm=comm,
     )  # fmt: skip
 
     share = nb_eval_steps / (nb_rollout_steps * runner.copies)

@@ -18,7 +18,7 @@ from baselines_bnn.ddpg.actor_critic import ActorCritic
 from baselines_bnn.ddpg.batches import Inputs, Transitions
 from baselines_bnn.ddpg.defaults import Settings
 from baselines_bnn.ddpg.memory import Memory
-from baselines_bnn.ddpg.models import Actor, Critic
+from baselines_bnn.ddpg.models import Actor, Critic, Model
 from baselines_bnn.ddpg.noise import ActionNoise, AdaptiveParamNoiseSpec, NoiseByCopy
 from baselines_bnn.envs.types import Space
 from baselines_bnn.errors import DivergenceError, UsageError
@@ -95,6 +95,7 @@ class DDPG(ActorCritic):
         target_pessimism: float = 0.56,
         target_noise: float = 0.0,
         actor_delay: int = 1,
+        weight_decay: float = 0.0,
         exact_normalizer: bool = False,
         unit_free: bool = False,
         observation_space: Space | None = None,
@@ -124,7 +125,7 @@ class DDPG(ActorCritic):
         self.critic_l2_reg, self.clip_norm = critic_l2_reg, clip_norm
         self.actor_lr, self.critic_lr, self.lr_factor = actor_lr, critic_lr, 1.0
         self.target_q, self.target_pessimism = target_q, target_pessimism
-        self.target_noise, self.actor_delay = target_noise, int(actor_delay)
+        self.target_noise, self.actor_delay, self.weight_decay = target_noise, int(actor_delay), weight_decay
         self.ret_rms, self._comm, self._local_sgd = self.value_function.scale, comm, local_sgd
         if self.ob_rms:
             self.ob_rms.comm = comm
@@ -319,15 +320,22 @@ class DDPG(ActorCritic):
 
     def _apply(self, move_targets: bool, gradient: tf.Tensor, actor_lr: tf.Tensor, critic_lr: tf.Tensor) -> None:
         split = self.actor_optimizer.flat.size
+        self._decay(self.critic, critic_lr)
         self.critic_optimizer.apply(gradient[split:], critic_lr)
 
         def move_actor() -> list[tf.Tensor]:
+            self._decay(self.actor, actor_lr)
             self.actor_optimizer.apply(gradient[:split], actor_lr)
             if move_targets:
                 self.update_target_net()
             return []
 
         self._if_actor_moves(0, move_actor, [])
+
+    def _decay(self, model: Model, rate: tf.Tensor) -> None:
+        """Under a layer norm only a matrix's direction counts, and the larger it grows, the slower Adam turns it."""
+        for matrix in model.hidden_matrices if self.weight_decay else ():
+            matrix.assign(matrix * (1 - self.weight_decay * rate / self._loop.rate_factor))
 
     def _if_actor_moves(
         self, ahead: int, then: Callable[[], list[tf.Tensor]], otherwise: list[tf.Tensor]
@@ -477,7 +485,7 @@ class DDPG(ActorCritic):
         l2 = np.asarray(self._l2(), np.float32) if self._l2() else 0.0
         factor = self.lr_factor * self._loop.rate_factor
         actor_lr, critic_lr = (np.asarray(factor * rate, np.float32) for rate in (self.actor_lr, self.critic_lr))
-        constants = (self.gamma, self.tau, self.clip_norm, self.target_pessimism, self.actor_delay)
+        constants = (self.gamma, self.tau, self.clip_norm, self.target_pessimism, self.actor_delay, self.weight_decay)
         return Inputs(batches, masks[0], masks[1], masks[2], picks, l2, actor_lr, critic_lr, move_targets, constants)
 
     def _l2(self) -> float:

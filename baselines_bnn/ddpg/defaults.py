@@ -69,6 +69,9 @@ class Settings(RunSettings):
         0.01, "rate at which the target networks follow (the precision τ is --dropout_tau_V)", FRACTION
     )
     clip_norm: float | None = setting(None, "limit on the norm of each variable's gradient", POSITIVE)
+    weight_decay: float = setting(
+        0.0, "each step shrinks the hidden matrices by this times the learning rate", NOT_NEGATIVE
+    )
     random_steps: int = setting(0, "act at random, and do not train, for the first N steps over all ranks", WHOLE)
     sticky_steps: int = inherited(RunSettings, "sticky_steps", 0, switch=_RANDOM_START)
     warmup_steps: int = setting(0, "act with the policy, but do not train, for the first N steps over all ranks", WHOLE)

@@ -48,6 +48,12 @@ class Model:
         return list(self.network.trainable.values()) if self.network else []
 
     @property
+    def hidden_matrices(self) -> list[tf.Variable]:
+        """Told by their shapes, which also serves an ensemble's stacked layers and a user's own critic."""
+        output = self.network.output.variables["w"] if isinstance(self.network, Network) else None
+        return [v for v in self.trainable_vars if v.shape.rank > 1 and min(v.shape[-2:]) > 1 and v is not output]
+
+    @property
     def perturbable_vars(self) -> list[tf.Variable]:
         return list(self.perturbable().values())
 

@@ -74,7 +74,7 @@ class PlayOptions(Checked):
     )
     export: str | None = setting(None, "write this .onnx file, or a SavedModel to this folder, and play nothing")
     activation: str | None = setting(
-        None, "of a TensorFlow 1 checkpoint's networks (default: baselines')", ("relu", "tanh", "leaky_relu")
+        None, "of a TensorFlow 1 checkpoint's networks (default: baselines')", ("relu", "tanh", "leaky_relu", "elu")
     )
     trust: bool = setting(False, "run the code that the file holds or names: its author's task, network or critic")
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,6 +11,8 @@ from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.memory import Memory, RingBuffer
 from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.ddpg.noise import AdaptiveParamNoiseSpec, NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from baselines_bnn.nn.compiled import xla
+from baselines_bnn.nn.layers import elu
 from baselines_bnn.training.loop import Streams
 
 
@@ -156,3 +160,23 @@ def test_minibatches_from_the_origin_are_those_that_sample_gives():
     rows = batches.rewards.astype(int)
     assert batches.obs0 == pytest.approx(agent.normalize(obs0)[rows], abs=1e-5)
     assert batches.obs1 == pytest.approx(agent.normalize(obs1)[rows], abs=1e-5)
+
+
+def test_weight_decay_shrinks_the_hidden_matrices_and_nothing_else():
+    plain, decayed = (filled_agent(actor_lr=0.1, critic_lr=0.2, weight_decay=rate)[0] for rate in (0, 0.5))
+    before = [variable.numpy() for variable in plain.get_trainable_variables()]
+    plain.train(), decayed.train()
+    shares = [0.05, 0, 0.05, 0, 0, 0, 0.1, 0, 0.1, 0, 0, 0]  # matrix and bias of each layer, the actor's first
+    for share, old, usual, shrunk in zip(
+        shares, before, plain.get_trainable_variables(), decayed.get_trainable_variables(), strict=True
+    ):
+        assert shrunk.numpy() == pytest.approx(usual.numpy() - share * old, abs=1e-6)
+
+
+def test_elu_has_the_values_and_slopes_of_tensorflows():
+    def with_slope(function, x):
+        return function(x), tf.gradients(function(x), x)[0]
+
+    x = tf.constant([-200, -3, -1e-3, 0, 2, 200], tf.float32)
+    ours, theirs = (np.array(xla(partial(with_slope, function))(x)) for function in (elu, tf.nn.elu))
+    assert ours == pytest.approx(theirs, abs=2e-7)
