@@ -24,12 +24,13 @@ class Settings(OnPolicySettings):
     }
     tuned: ClassVar[Flags] = {
         "unit_free": True, "normalize_returns": True, "num_hidden": 128, "activation": "tanh", "layer_norm": True,
-        "gamma": 0.995, "lam": 0.9, "initial_logstd": -1.0, "timesteps_per_batch": 4096,
-        "max_kl": 0.04, "schedule_end": 0.0, "hold_when_solved": True, "vf_batch_size": 256, "vf_stepsize": 1e-3,
+        "gamma": 0.995, "lam": 0.9, "initial_logstd": -1.0, "timesteps_per_batch": 8192,
+        "max_kl": 0.06, "schedule_end": 0.0, "hold_when_solved": True, "vf_batch_size": 256, "vf_stepsize": 1e-3,
         "local_sgd": True,
     }  # fmt: skip
     tuned_few_actions: ClassVar[Flags] = {
-        "lam": 0.97, "initial_logstd": -0.4, "sticky_steps": 20_000, "vf_batch_size": 128,
+        "lam": 0.97, "initial_logstd": -0.4, "sticky_steps": 20_000, "timesteps_per_batch": 4096, "max_kl": 0.04,
+        "vf_batch_size": 128,
     }  # fmt: skip
     tuned_images: ClassVar[Flags] = {
         "cnn_size": "small", "initializer": "orthogonal", "gamma": 0.99, "lam": 0.95, "initial_logstd": -0.4,
