@@ -13,8 +13,9 @@ from pathlib import Path
 from baselines_bnn.cli import flags
 from baselines_bnn.cli.failures import run_command
 from baselines_bnn.errors import TrainingError
+from baselines_bnn.runs.algorithms import ALGORITHMS
 
-_COMMANDS = ("ppo", "trpo", "ddpg", "play", "report", "sweep", "tune", "legacy")
+_COMMANDS = (*ALGORITHMS, "play", "report", "sweep", "tune", "legacy")
 _EPISODES = 200  # as many as `calibrate` plays by default
 _ALONE = """
 import gymnasium
@@ -34,12 +35,11 @@ from {package}.{folder} import {module}, defaults
 keywords = defaults.paper("{env}", preset="tuned", num_timesteps={steps}, few_actions={few_actions}, seed=0)
 {module}.learn(env={gym}.make("{env}"), **keywords)
 """
-_MODULES = {"ppo": ("ppo1", "pposgd_simple"), "trpo": ("trpo_mpi", "trpo_mpi"), "ddpg": ("ddpg", "ddpg")}
 
 
 def ways(algorithm: str, env: str, steps: int, scratch: Path) -> dict[str, list[str]]:
     """Python's arguments for each. The first four do the same training, and the last four use the command's run."""
-    folder, module = _MODULES[algorithm]
+    folder, module = ALGORITHMS[algorithm].module.split(".")[1:]
     names = dict(locals(), few_actions=env.startswith("Pendulum"))
     script = scratch / "old_script.py"
     script.write_text(_LEARN.format(**names, gym="gym", package="baselines"))
@@ -79,7 +79,7 @@ def seconds(arguments: list[str], scratch: Path) -> tuple[float, float]:
 
 def main() -> None:
     parser = flags.Parser("python -m studies.ways_in", "Time each way in. Keep the machine otherwise idle.")
-    parser.add_argument("--algorithm", choices=_MODULES, default="ppo", help="default: %(default)s")
+    parser.add_argument("--algorithm", choices=ALGORITHMS, default="ppo", help="default: %(default)s")
     parser.add_argument("--steps", type=flags.whole_number, default=50_000, help="of training (default: %(default)s)")
     parser.add_argument("--repeats", type=flags.whole_number, default=3, help="rounds (default: %(default)s)")
     parsed = parser.parse(sys.argv[1:])

@@ -13,6 +13,7 @@ from baselines_bnn.storage.archives import State
 from baselines_bnn.storage.pickles import pickled_without_data, unpickled
 from baselines_bnn.storage.user_code import Builder
 
+ACTIVATION_NAMES = ("relu", "tanh", "leaky_relu", "elu")
 _BUILDER_ADVICE = "a builder: a function from the input's shape to a Keras model or tf.Module"
 _CONVOLUTIONAL = ("impala_cnn", "conv_only")
 _RECURRENT = ("lstm", "cnn_lstm", "cnn_lnlstm", "impala_cnn_lstm")
@@ -25,7 +26,7 @@ class MlpSettings:
 
     num_layers: int = setting(2, "hidden layers of actor and critic", COUNT, keyword=False)
     num_hidden: int = setting(64, "units per hidden layer", COUNT, keyword=False)
-    activation: str = setting("tanh", "of the hidden layers", ("relu", "tanh", "leaky_relu", "elu"), keyword=False)
+    activation: str = setting("tanh", "of the hidden layers", ACTIVATION_NAMES, keyword=False)
     layer_norm: bool = setting(False, "layer norm in the critic (DDPG: and in the actor)", keyword=False)
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from baselines_bnn.common.models import ACTIVATION_NAMES
 from baselines_bnn.console import messages
 from baselines_bnn.console.progress import return_format
 from baselines_bnn.envs.names import SUCCESS
@@ -74,7 +75,7 @@ class PlayOptions(Checked):
     )
     export: str | None = setting(None, "write this .onnx file, or a SavedModel to this folder, and play nothing")
     activation: str | None = setting(
-        None, "of a TensorFlow 1 checkpoint's networks (default: baselines')", ("relu", "tanh", "leaky_relu", "elu")
+        None, "of a TensorFlow 1 checkpoint's networks (default: baselines')", ACTIVATION_NAMES
     )
     trust: bool = setting(False, "run the code that the file holds or names: its author's task, network or critic")
 
