@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from baselines_bnn.nn.compiled import Compiled, assign_all, xla
-from baselines_bnn.system import mpi
 from baselines_bnn.system.mpi import Comm
+from baselines_bnn.system.pooling import Pool
 
 Inputs = TypeVar("Inputs")  # a nest of arrays and constants
 Measure = Callable[[Any, tf.Tensor], Sequence[tf.Tensor]]  # from the inputs and the step's number to float32 vectors
@@ -32,32 +32,31 @@ class StepLoop(Generic[Inputs]):
         self, step: Callable[[Inputs, AllMean], tf.Tensor], variables: Sequence[tf.Variable], comm: Comm
     ) -> None:
         """`variables` lists all that `step` changes."""
-        self._step, self._variables, self._ranks = step, list(variables), comm.size
-        self._team, self._firsts = mpi.teams(comm)
-        self._run = Compiled(self._loop, jit_compile=self._firsts is None or self._firsts.size == 1)
+        self._step, self._variables, self._pool = step, list(variables), Pool(comm)
+        self._on_one_core = self._pool.members == comm.size
+        self._run = Compiled(self._loop, jit_compile=self._on_one_core)
         self._read = Compiled(lambda: [tf.identity(v) for v in self._variables], jit_compile=False)
         self._assign = Compiled(partial(assign_all, self._variables), jit_compile=False)
 
     def __call__(self, steps: int, inputs: Inputs) -> np.ndarray:
         """The metrics of each step, [steps, metrics]."""
-        if self._team is None:
+        team = self._pool.team
+        if team is None:
             return self._run(steps, inputs).numpy()
-        everyones = self._team.gather(
-            [leaf.numpy() if tf.is_tensor(leaf) else leaf for leaf in tf.nest.flatten(inputs)]
-        )
-        if self._firsts is None:
-            history, values = self._team.bcast(None)
-            self._assign(values)
-            return history
-        stacked = [
-            np.stack(each) if isinstance(each[0], np.ndarray) else each[0] for each in zip(*everyones, strict=True)
-        ]
-        history = self._run(steps, tf.nest.pack_sequence_as(inputs, stacked)).numpy()
-        self._team.bcast((history, [np.asarray(value) for value in self._read()]))
+        everyones = team.gather([leaf.numpy() if tf.is_tensor(leaf) else leaf for leaf in tf.nest.flatten(inputs)])
+
+        def for_everyone() -> tuple[np.ndarray, list[np.ndarray]]:
+            leaves = zip(*everyones, strict=True)
+            stacked = [np.stack(each) if isinstance(each[0], np.ndarray) else each[0] for each in leaves]
+            history = self._run(steps, tf.nest.pack_sequence_as(inputs, stacked))
+            return history.numpy(), [np.asarray(value) for value in self._read()]
+
+        history, values = self._pool.run(for_everyone)
+        self._assign(values)
         return history
 
     def _loop(self, steps: int, inputs: Inputs) -> tf.Tensor:
-        own = inputs if self._team is None else _member(inputs, 0)
+        own = inputs if self._pool.team is None else _member(inputs, 0)
 
         def one(index: tf.Tensor) -> tf.Tensor:
             return self._step(own, partial(self._allmean, inputs, index))
@@ -65,9 +64,8 @@ class StepLoop(Generic[Inputs]):
         return tf.map_fn(one, tf.range(steps), fn_output_signature=tf.float32, parallel_iterations=1)
 
     def _allmean(self, inputs: Inputs, index: tf.Tensor, measure: Measure) -> Sequence[tf.Tensor]:
-        firsts, sizes = self._firsts, list[int]()
-        assert firsts is not None
-        if self._ranks == 1:
+        pool, sizes = self._pool, list[int]()
+        if pool.ranks == 1:
             return measure(inputs, index)
 
         def joined(own: Inputs, index: tf.Tensor) -> tf.Tensor:
@@ -76,18 +74,16 @@ class StepLoop(Generic[Inputs]):
             return tf.concat(vectors, axis=0)
 
         def of_the_team(index: tf.Tensor) -> tf.Tensor:
-            """Weighted, so that the mean over the teams is the mean over all ranks."""
-            assert self._team is not None
             members = tf.function(lambda member: joined(_member(inputs, member), index), autograph=False)
             of_member = members.get_concrete_function(tf.TensorSpec([], tf.int32))
             total = tf.foldl(
-                lambda total, member: total + of_member(member), tf.range(self._team.size), tf.zeros(sum(sizes))
+                lambda total, member: total + of_member(member), tf.range(pool.members), tf.zeros(sum(sizes))
             )
-            return total * (firsts.size / self._ranks)
+            return total / pool.members
 
-        mean = xla(lambda index: joined(inputs, index) if self._team is None else of_the_team(index))(index)
-        if firsts.size > 1:
-            mean = tf.numpy_function(partial(mpi.average, firsts), [mean], tf.float32)
+        mean = xla(lambda index: joined(inputs, index) if pool.team is None else of_the_team(index))(index)
+        if not self._on_one_core:
+            mean = tf.numpy_function(pool.mean, [mean], tf.float32)
             mean.set_shape([sum(sizes)])
         return tf.split(mean, sizes)
 

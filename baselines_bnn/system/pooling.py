@@ -15,20 +15,20 @@ class Pool:
     """The first rank on each core works on the rows of all the ranks there. A rank with its own core is a first."""
 
     def __init__(self, comm: Comm) -> None:
-        self._team, self._firsts = mpi.teams(comm)
-        self._members, self._ranks = self._team.size if self._team else 1, comm.size
+        self.team, self.firsts = mpi.teams(comm)
+        self.members, self.ranks = self.team.size if self.team else 1, comm.size
 
     def rows(self, own: np.ndarray) -> np.ndarray:
         """Those of this core's ranks, each of which has as many."""
-        return np.concatenate(self._team.allgather(own)) if self._team else own
+        return np.concatenate(self.team.allgather(own)) if self.team else own
 
     def run(self, work: Callable[[], _Result]) -> _Result:
         """Only the firsts do the work, and all ranks get the result."""
-        if self._team is None:
+        if self.team is None:
             return work()
-        return self._team.bcast(work() if self._firsts else None)
+        return self.team.bcast(work() if self.firsts else None)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Within `work`: the mean over all ranks' rows, from the mean over this core's."""
-        assert self._firsts
-        return mpi.total(self._firsts, np.asarray(values) * self._members) / self._ranks
+        assert self.firsts
+        return mpi.total(self.firsts, np.asarray(values) * self.members) / self.ranks
