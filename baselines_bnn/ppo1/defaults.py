@@ -34,7 +34,9 @@ class Settings(OnPolicySettings):
         "optim_batchsize": 256, "optim_stepsize": 3e-4, "anneal_clip": False, "recompute_advantages": True,
         "local_sgd": True,
     }  # fmt: skip
-    tuned_few_actions: ClassVar[Flags] = {"lam": 0.97, "initial_logstd": -0.4, "sticky_steps": 20_000}
+    tuned_few_actions: ClassVar[Flags] = {
+        "gamma": 0.99, "lam": 0.95, "initial_logstd": -0.4, "sticky_steps": 20_000, "optim_stepsize": 1e-3,
+    }  # fmt: skip
     tuned_images: ClassVar[Flags] = {
         "cnn_size": "small", "initializer": "orthogonal", "gamma": 0.99, "lam": 0.95, "initial_logstd": -0.4,
         "timesteps_per_actorbatch": 1024, "optim_batchsize": 64, "optim_epochs": 3, "optim_stepsize": 3e-4,

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from baselines_bnn.common.models import cnn_small, mlp
-from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Flags, setting
+from baselines_bnn.fields import COUNT, FINITE, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Flags, Switch, setting
 from baselines_bnn.storage.user_code import Builder
 from baselines_bnn.training.settings import LEARNING_RATE, OnPolicySettings, require_within
 
 __all__ = ["atari", "mujoco", "paper"]
+
+_SECOND_PASS = Switch("--vf_iters above 1", lambda s: s.vf_iters > 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,17 +27,17 @@ class Settings(OnPolicySettings):
     tuned: ClassVar[Flags] = {
         "unit_free": True, "normalize_returns": True, "num_hidden": 128, "activation": "tanh", "layer_norm": True,
         "gamma": 0.995, "lam": 0.9, "initial_logstd": -1.0, "timesteps_per_batch": 8192,
-        "max_kl": 0.06, "schedule_end": 0.0, "hold_when_solved": True, "vf_batch_size": 256, "vf_stepsize": 1e-3,
-        "local_sgd": True,
+        "max_kl": 0.06, "schedule_end": 0.0, "hold_when_solved": True, "vf_batch_size": 512, "vf_stepsize": 1e-3,
+        "recompute_advantages": True, "local_sgd": True,
     }  # fmt: skip
     tuned_few_actions: ClassVar[Flags] = {
-        "lam": 0.97, "initial_logstd": -0.4, "sticky_steps": 20_000, "timesteps_per_batch": 4096, "max_kl": 0.04,
-        "vf_batch_size": 128,
+        "gamma": 0.99, "lam": 0.95, "initial_logstd": -0.4, "sticky_steps": 20_000, "timesteps_per_batch": 4096,
+        "max_kl": 0.015, "vf_batch_size": 128,
     }  # fmt: skip
     tuned_images: ClassVar[Flags] = {
         "cnn_size": "small", "initializer": "orthogonal", "gamma": 0.99, "lam": 0.95, "initial_logstd": -0.4,
         "timesteps_per_batch": 1024, "max_kl": 0.02, "vf_iters": 3, "vf_batch_size": 128, "vf_stepsize": 3e-4,
-        "eval_episodes": 1,
+        "recompute_advantages": False, "eval_episodes": 1,
     }  # fmt: skip
     sizes: ClassVar[tuple[str, str]] = ("timesteps_per_batch", "vf_batch_size")
 
@@ -50,6 +52,7 @@ class Settings(OnPolicySettings):
     vf_iters: int = setting(5, "passes of the critic over each batch", WHOLE)
     vf_stepsize: float = setting(3e-4, "the critic's learning rate", NOT_NEGATIVE, aliases=LEARNING_RATE)
     vf_batch_size: int = setting(64, "the critic's minibatch size", COUNT)
+    recompute_advantages: bool = setting(False, "compute the targets again before each pass", None, _SECOND_PASS)
     normalize_observations: bool = setting(True, "standardise observations by running statistics")
 
     @staticmethod

@@ -39,6 +39,7 @@ from baselines_bnn.training.on_policy import (
     prepare_critic,
     progress_row,
     standardized,
+    with_new_advantages,
 )
 from baselines_bnn.training.rollouts import Sampler, Segment, advantages_and_targets
 from baselines_bnn.training.settings import default_value_l2
@@ -141,6 +142,7 @@ def learn(
     exact_normalizer: bool = False,
     unit_free: bool = False,
     hold_when_solved: bool = False,
+    recompute_advantages: bool = False,
     fisher_stride: int = 5,
     schedule_end: float = 1.0,
     sticky_steps: int = 0,
@@ -278,9 +280,13 @@ def learn(
 
         # vf_iters passes over the batch in one compiled loop, with one vf_step per minibatch.
         minibatches = epoch_minibatches(training.streams.batches, horizon, int(vf_batch_size), int(vf_iters))
-        masks = pi.value_function.training_masks(training.streams.masks, len(minibatches))
-        if len(minibatches):
-            fit_value_function(len(minibatches), _CriticInputs(batch, minibatches, masks))
+        parts = int(vf_iters) if recompute_advantages else 1
+        for epoch, part in enumerate(np.split(minibatches, parts) if len(minibatches) else ()):
+            if epoch:
+                add_vtarg_and_adv(revalued := sampler.with_values(seg), gamma, lam)
+                batch = with_new_advantages(pi, batch, revalued)
+            masks = pi.value_function.training_masks(training.streams.masks, len(part))
+            fit_value_function(len(part), _CriticInputs(batch, part, masks))
         pi.value_function.redraw_masks(training.streams.masks)
 
         lens, rews = training.count(horizon, flatten_lists(training.gather_episodes(seg["episodes"])))

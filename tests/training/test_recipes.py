@@ -63,6 +63,30 @@ def test_ppo_clips_each_network_recomputes_its_advantages_and_ends_its_schedule_
 
 
 @pytest.mark.training
+def test_trpos_critic_gets_new_targets_before_each_pass():
+    scopes, given, expected, run = [], [], [], StepLoop.__call__
+
+    def one_pass(loop, steps, inputs):
+        seg = scopes[-1]["sampler"].with_values(segments[-1])
+        add_vtarg_and_adv(seg, scopes[-1]["gamma"], scopes[-1]["lam"])
+        given.append(np.array(inputs.batch.targets))
+        expected.append(seg["tdlamret"])
+        return run(loop, steps, inputs)
+
+    def noted(*arguments):
+        segments.append(collect(*arguments))
+        return segments[-1]
+
+    segments, collect = [], Sampler.collect
+    options = {"recompute_advantages": True, "vf_iters": 3, "vf_stepsize": 0.1, "lam": 0.5}
+    with mock.patch.object(StepLoop, "__call__", one_pass), mock.patch.object(Sampler, "collect", noted):
+        callback = {"callback": lambda local, _: scopes.append(local)}
+        learn("trpo", tasks.make("Target"), 64, callback, critic="plain", **options)
+    assert len(given) == 3 and not np.allclose(given[0], given[1], atol=1e-3)
+    np.testing.assert_allclose(given[1:], expected[1:], rtol=1e-6)
+
+
+@pytest.mark.training
 def test_trpos_trust_region_follows_its_schedule():
     def look(local):
         stretch = np.linalg.norm(local["fullstep"]) / np.linalg.norm(local["stepdir"])
