@@ -15,7 +15,7 @@ class Pool:
     """The first rank on each core works on the rows of all the ranks there. A rank with its own core is a first."""
 
     def __init__(self, comm: Comm) -> None:
-        self.team, self.firsts = mpi.teams(comm)
+        self.team, self._firsts = mpi.teams(comm)
         self.members, self.ranks = self.team.size if self.team else 1, comm.size
 
     def rows(self, own: np.ndarray) -> np.ndarray:
@@ -26,9 +26,9 @@ class Pool:
         """Only the firsts do the work, and all ranks get the result."""
         if self.team is None:
             return work()
-        return self.team.bcast(work() if self.firsts else None)
+        return self.team.bcast(work() if self._firsts else None)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Within `work`: the mean over all ranks' rows, from the mean over this core's."""
-        assert self.firsts
-        return mpi.total(self.firsts, np.asarray(values) * self.members) / self.ranks
+        assert self._firsts
+        return mpi.total(self._firsts, np.asarray(values) * self.members) / self.ranks

@@ -278,7 +278,7 @@ def learn(
                 set_from_flat(thbefore)
                 meanlosses, stepsize = lossbefore, 0.0
 
-        # vf_iters passes over the batch in one compiled loop, with one vf_step per minibatch.
+        # vf_iters passes over the batch, with one vf_step per minibatch: one compiled loop for each set of targets.
         minibatches = epoch_minibatches(training.streams.batches, horizon, int(vf_batch_size), int(vf_iters))
         parts = int(vf_iters) if recompute_advantages else 1
         for epoch, part in enumerate(np.split(minibatches, parts) if len(minibatches) else ()):
