@@ -11,6 +11,7 @@ _VALUES = {
     "noise_type": "ou_0.3", "action_layer": 0, "eval_interval": 2, "risk": -1e-2, "num_timesteps": 256, "num_layers": 3,
     "timesteps_per_actorbatch": 96, "timesteps_per_batch": 96, "clip_param": 1e-4, "clip_norm": 1e-3,
     "memory_limit": 20, "random_steps": 40, "warmup_steps": 40, "stop_at_return": -1e9, "max_minutes": 1e-9,
+    "actor_averaging": 1.0,
 }  # fmt: skip
 _NEEDS = {
     "prior_scale": {"mask_refresh": "never"},

@@ -40,8 +40,6 @@ class Layers:
             x = x - ops.mean(x, axis=-1, keepdims=True)
             x = x / ops.sqrt(ops.mean(x * x, axis=-1, keepdims=True) + LAYER_NORM_EPSILON)
             x = x * self.weights[f"gain{index}"] + self.weights[f"shift{index}"]
-        if self._activation == "elu":
-            return ops.maximum(x, ops.exp(ops.minimum(x, 0.0)) - 1)
         if self._activation == "tanh":
             return ops.tanh(x)
         return ops.maximum(x, 0.0 if self._activation == "relu" else LEAK * x)

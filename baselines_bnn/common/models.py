@@ -13,7 +13,7 @@ from baselines_bnn.storage.archives import State
 from baselines_bnn.storage.pickles import pickled_without_data, unpickled
 from baselines_bnn.storage.user_code import Builder
 
-ACTIVATION_NAMES = ("relu", "tanh", "leaky_relu", "elu")
+ACTIVATION_NAMES = ("relu", "tanh", "leaky_relu")
 _BUILDER_ADVICE = "a builder: a function from the input's shape to a Keras model or tf.Module"
 _CONVOLUTIONAL = ("impala_cnn", "conv_only")
 _RECURRENT = ("lstm", "cnn_lstm", "cnn_lnlstm", "impala_cnn_lstm")
@@ -99,7 +99,7 @@ def mlp(
 ) -> Mlp:
     """`num_layers` hidden layers of one width, or one layer for each width in a list.
 
-    `activation` is relu, tanh, leaky_relu or elu, by name or as TensorFlow's function.
+    `activation` is relu, tanh or leaky_relu, by name or as TensorFlow's function.
     """
     name = str(getattr(activation, "__name__", activation)).rpartition(".")[2]  # a flag may say tf.nn.relu
     name = {"lrelu": "leaky_relu"}.get(name, name)

@@ -11,6 +11,7 @@ from baselines_bnn.bnn.option import AlphaBNN, CriticName
 from baselines_bnn.common import models
 from baselines_bnn.common.models import NetworkName
 from baselines_bnn.ddpg import noise
+from baselines_bnn.ddpg.averaging import Averaging
 from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.defaults import Settings
 from baselines_bnn.ddpg.hindsight import Hindsight, has_goals
@@ -28,7 +29,7 @@ from baselines_bnn.learners.overrides import refuse_replaced
 from baselines_bnn.nn.numpy_network import Arrays
 from baselines_bnn.system.mpi import Comm
 from baselines_bnn.training.evaluation import Evaluator
-from baselines_bnn.training.loop import Callbacks, Limits, StateAccessors, Training, start
+from baselines_bnn.training.loop import Callbacks, Limits, StateAccessors, Stateful, Training, start
 from baselines_bnn.training.sticky import sticky
 
 __all__ = ["learn"]
@@ -50,6 +51,7 @@ class Cycles(NamedTuple):
     warmup_steps: int = 0
     her: bool = False
     sticky_steps: int = 0
+    actor_averaging: float = 0.0
 
     def gradient_steps(self, start: int, end: int) -> int:
         """For the cycle between these counts of environment steps."""
@@ -99,6 +101,7 @@ def learn(
     sticky_steps: int = 0,
     target_noise: float = 0.0,
     actor_delay: int = 1,
+    actor_averaging: float = 0.0,
     weight_decay: float = 0.0,
     schedule_end: float = 1.0,
     exact_normalizer: bool = False,
@@ -130,7 +133,7 @@ def learn(
     cycles = Cycles(
         int(nb_epoch_cycles), int(nb_rollout_steps), int(nb_train_steps),
         int(param_noise_adaption_interval), param_noise_counter, render, int(random_steps), schedule_end,
-        int(n_step), train_ratio, int(warmup_steps), her and has_goals(env), int(sticky_steps),
+        int(n_step), train_ratio, int(warmup_steps), her and has_goals(env), int(sticky_steps), actor_averaging,
     )  # fmt: skip
     check("nb_epochs", nb_epochs, COUNT)
     limits = Limits(iters=nb_epochs or 500) if total_timesteps is None else Limits(total_timesteps)
@@ -183,7 +186,9 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Callba
     exploration = StateAccessors(agent.get_exploration_state, agent.set_exploration_state)
     n_step = NStep(cycles.n_step)
     hindsight = cycles.her and Hindsight(training.runner, agent.actions, cycles.n_step, training.streams.batches)
-    training.begin({"learner": learner}, {"replay": agent.memory, "exploration": exploration, "n_step": n_step})
+    averaging = Averaging(agent.actor_optimizer.flat, cycles.actor_averaging)
+    own: dict[str, Stateful] = {"replay": agent.memory, "exploration": exploration, "n_step": n_step}
+    training.begin({"learner": learner, "averaging": averaging}, own)
     steps_per_cycle = cycles.nb_rollout_steps * training.runner.copies * training.comm.size
 
     while True:
@@ -192,22 +197,23 @@ def run_epochs(agent: DDPG, training: Training, cycles: Cycles, callback: Callba
             return
         epoch, epoch_previews, epoch_actions = training.iters_so_far, [], []
         agent.lr_factor = training.linear_schedule(cycles.schedule_end)
-        for cycle in range(cycles.nb_epoch_cycles):
-            steps_so_far = training.timesteps_so_far + cycle * steps_per_cycle
-            with agent.holding_still():
-                fresh, copies, ended = _rollout(agent, training.runner, cycles, steps_so_far)
-                epoch_actions.append(fresh["actions"])
-                if cycle % _PREVIEW_STRIDE == 0:
-                    epoch_previews.append(agent.preview(fresh))
-                lived = n_step.join(fresh, copies, ended, agent.gamma, not agent.memory.nb_entries)
-                parts = [lived, *(hindsight.transitions(agent.gamma) if hindsight else ())]
-                columns = (np.concatenate([part[name] for part in parts]) for name in lived)
-                agent.store_transition(*columns, visited=len(lived["obs0"]))
+        with averaging.latest_weights(epoch):
+            for cycle in range(cycles.nb_epoch_cycles):
+                steps_so_far = training.timesteps_so_far + cycle * steps_per_cycle
+                with agent.holding_still():
+                    fresh, copies, ended = _rollout(agent, training.runner, cycles, steps_so_far)
+                    epoch_actions.append(fresh["actions"])
+                    if cycle % _PREVIEW_STRIDE == 0:
+                        epoch_previews.append(agent.preview(fresh))
+                    lived = n_step.join(fresh, copies, ended, agent.gamma, not agent.memory.nb_entries)
+                    parts = [lived, *(hindsight.transitions(agent.gamma) if hindsight else ())]
+                    columns = (np.concatenate([part[name] for part in parts]) for name in lived)
+                    agent.store_transition(*columns, visited=len(lived["obs0"]))
 
-            t = (epoch * cycles.nb_epoch_cycles + cycle + 1) * cycles.nb_rollout_steps
-            steps = cycles.gradient_steps(steps_so_far, steps_so_far + steps_per_cycle)
-            losses, distances = _train(agent, cycles._replace(nb_train_steps=steps), t)
-            agent.redraw_masks(training.streams.masks)
+                t = (epoch * cycles.nb_epoch_cycles + cycle + 1) * cycles.nb_rollout_steps
+                steps = cycles.gradient_steps(steps_so_far, steps_so_far + steps_per_cycle)
+                losses, distances = _train(agent, cycles._replace(nb_train_steps=steps), t)
+                agent.redraw_masks(training.streams.masks)
 
         previews, actions = np.concatenate(epoch_previews, axis=1), np.concatenate(epoch_actions)
         combined_stats = epoch_row(training, agent.get_stats(), previews, actions, losses, distances)  # over ranks

@@ -10,7 +10,7 @@ from baselines_bnn.bnn.kinds import kind_of_critic
 from baselines_bnn.bnn.option import PASSES
 from baselines_bnn.ddpg import noise
 from baselines_bnn.errors import UsageError
-from baselines_bnn.fields import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, WHOLE, Flags, Switch, inherited, setting
+from baselines_bnn.fields import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Flags, Switch, inherited, setting
 from baselines_bnn.storage.user_code import Builder
 from baselines_bnn.training.settings import LEARNING_RATE, LEAST_MINIBATCH, RunSettings
 
@@ -40,8 +40,8 @@ class Settings(RunSettings):
     tuned: ClassVar[Flags] = {
         "unit_free": True, "num_hidden": 128, "critic_widths": [256, 256], "layer_norm": True, "action_layer": 0,
         "batch_size": 128, "train_ratio": 0.4, "actor_lr": 1e-3, "schedule_end": 0.1, "tau": 0.02, "actor_delay": 2,
-        "n_step": 2, "target_noise": 0.15, "noise_type": "normal_0.1", "random_steps": 10_000, "her": True,
-        "local_sgd": True,
+        "n_step": 2, "target_noise": 0.15, "noise_type": "normal_0.2", "random_steps": 10_000, "her": True,
+        "weight_decay": 0.1, "actor_averaging": 0.1, "local_sgd": True,
     }  # fmt: skip
     tuned_few_actions: ClassVar[Flags] = {"n_step": 3, "target_noise": 0.2, "sticky_steps": 10_000}
     tuned_critics: ClassVar[dict[str, Flags]] = {
@@ -77,6 +77,11 @@ class Settings(RunSettings):
     warmup_steps: int = setting(0, "act with the policy, but do not train, for the first N steps over all ranks", WHOLE)
     target_noise: float = setting(0.0, "σ of a noise on the target's action, cut at 2.5 σ", NOT_NEGATIVE)
     actor_delay: int = setting(1, "move the actor and the targets every N-th gradient step", COUNT)
+    actor_averaging: float = setting(
+        0.0,
+        "the trained policy is the mean of the actor's weights over about this share of the epochs",
+        UNIT,
+    )
     reward_scale: float = setting(1.0, "factor on the rewards that the critic learns", POSITIVE)
     noise_type: str = setting("adaptive-param_0.2", "none, adaptive-param_S, normal_S or ou_S; join two by a comma")
     param_noise_adaption_interval: int = setting(

@@ -19,19 +19,7 @@ class Activation(NamedTuple):
     backward: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # (output, its gradient) -> the input's gradient
 
 
-@tf.custom_gradient
-def elu(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-    """XLA's expm1, which tf.nn.elu uses, would add a seventh to the time of DDPG's gradient step."""
-    y = tf.where(x > 0, x, tf.exp(tf.minimum(x, 0.0)) - 1)
-    return y, lambda gradient: _elu_backward(y, gradient)
-
-
-def _elu_backward(y: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
-    return gradient * tf.minimum(y + 1, 1.0)
-
-
 ACTIVATIONS = {
-    "elu": Activation(elu, _elu_backward),
     "relu": Activation(tf.nn.relu, lambda y, g: tf.where(y > 0, g, 0.0)),
     "tanh": Activation(tf.tanh, lambda y, g: g * (1 - y * y)),
     "leaky_relu": Activation(lambda x: tf.nn.leaky_relu(x, LEAK), lambda y, g: tf.where(y > 0, g, LEAK * g)),

@@ -16,7 +16,6 @@ _InPlace = Callable[[np.ndarray], object]
 _ZERO = np.zeros(())  # NumPy converts a Python 0 anew on every call
 _IN_PLACE: dict[str, _InPlace] = {
     "relu": lambda x: np.maximum(x, _ZERO, out=x),
-    "elu": lambda x: np.maximum(x, np.expm1(np.minimum(x, _ZERO)), out=x),
     "tanh": lambda x: np.tanh(x, out=x),
     "leaky_relu": lambda x: np.maximum(x, LEAK * x, out=x),
 }

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 _NOT_INHERITED = ("episode", "n_step", "streams", "global_streams")  # a new rank must not repeat another's experience
+_NOT_IN_FORMAT_2: State = {"n_step": {}, "averaging": {}}
 
 
 def read_manifest(folder: Path) -> State | None:
@@ -75,7 +76,7 @@ def restore(folder: Path, training: "Training", manifest: State) -> None:
     state = load_tree(path, "checkpoint")
     with blame_file(path):
         for name, part in training.shared.items():
-            part.set_state(state["shared"][name])
+            part.set_state((_NOT_IN_FORMAT_2 | state["shared"])[name])
         for name, part in training.own.items():
             if rank < manifest["ranks"] or name not in _NOT_INHERITED:
-                part.set_state(({"n_step": {}} | state["own"])[name])  # format 2 has no n_step
+                part.set_state((_NOT_IN_FORMAT_2 | state["own"])[name])

@@ -48,8 +48,8 @@ def policy(ob_space, ac_space, **critic):
         lambda: policy(ODD_KEYS, spaces.MultiDiscrete([2, 3]), critic="ensemble"),
         lambda: policy(spaces.Discrete(4), spaces.MultiBinary(2)),
         lambda: DDPG(
-            Actor(2, num_hidden=4, activation="elu"),
-            Critic(alpha_bnn=AlphaBNN(dropout_layers="last"), layer_norm=True, activation="elu"),
+            Actor(2, num_hidden=4),
+            Critic(alpha_bnn=AlphaBNN(dropout_layers="last"), layer_norm=True),
             None,
             (2,),
             (2,),

@@ -37,7 +37,6 @@ def one_pass_by_hand(weights, keep, option, activation, action_layer):
         return (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True) * weights[f"gain{i}"] + weights[f"shift{i}"]
 
     act = {"relu": lambda x: x * (x > 0), "tanh": np.tanh, "leaky_relu": lambda x: np.where(x > 0, x, 0.2 * x)}
-    act["elu"] = lambda x: np.where(x > 0, x, np.expm1(x))
     x = OBS.astype(float)
     for i, mask in enumerate(keep):
         x = (np.hstack([x, ACTION]) if i == action_layer else x) @ weights[f"w{i}"] + weights[f"b{i}"]
@@ -54,7 +53,6 @@ def one_pass_by_hand(weights, keep, option, activation, action_layer):
         ((64, 64), "relu", False, False, None),
         ((12,), "tanh", False, False, 0),
         ((16, 8, 12), "leaky_relu", True, False, 1),
-        ((16, 8), "elu", True, False, 0),
         ((16, 16), "relu", False, True, 1),
     ],
 )
@@ -69,7 +67,7 @@ def test_passes_equal_k_separate_networks(sizes, activation, layer_norm, droq, a
 
 @pytest.mark.parametrize(
     "activation, energy, action_layer",
-    [("relu", "example", None), ("tanh", "minibatch", 1), ("leaky_relu", "example", 0), ("elu", "example", 0)],
+    [("relu", "example", None), ("tanh", "minibatch", 1), ("leaky_relu", "example", 0)],
 )
 def test_the_thin_form_equals_the_dense_one_with_gradients(activation, energy, action_layer):
     critic, action = build(AlphaBNN(keep_prob=0.99, mc_samples=50, energy=energy), action_layer, activation=activation)

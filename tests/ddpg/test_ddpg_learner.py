@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -11,8 +9,6 @@ from baselines_bnn.ddpg.ddpg_learner import DDPG
 from baselines_bnn.ddpg.memory import Memory, RingBuffer
 from baselines_bnn.ddpg.models import Actor, Critic
 from baselines_bnn.ddpg.noise import AdaptiveParamNoiseSpec, NormalActionNoise, OrnsteinUhlenbeckActionNoise
-from baselines_bnn.nn.compiled import xla
-from baselines_bnn.nn.layers import elu
 from baselines_bnn.training.loop import Streams
 
 
@@ -171,12 +167,3 @@ def test_weight_decay_shrinks_the_hidden_matrices_and_nothing_else():
         shares, before, plain.get_trainable_variables(), decayed.get_trainable_variables(), strict=True
     ):
         assert shrunk.numpy() == pytest.approx(usual.numpy() - share * old, abs=1e-6)
-
-
-def test_elu_has_the_values_and_slopes_of_tensorflows():
-    def with_slope(function, x):
-        return function(x), tf.gradients(function(x), x)[0]
-
-    x = tf.constant([-200, -3, -1e-3, 0, 2, 200], tf.float32)
-    ours, theirs = (np.array(xla(partial(with_slope, function))(x)) for function in (elu, tf.nn.elu))
-    assert ours == pytest.approx(theirs, abs=2e-7)

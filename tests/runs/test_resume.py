@@ -13,7 +13,7 @@ SETTINGS = {
     "trpo": {"preset": "tuned", "sample_dropout": True},
     "ddpg": {
         "preset": "tuned", "num_env": 2, "nb_rollout_steps": 16, "random_steps": 32, "n_step": 4,
-        "noise_type": "adaptive-param_0.2,ou_0.2",
+        "noise_type": "adaptive-param_0.2,ou_0.2", "actor_averaging": 0.7,
     },
 }  # fmt: skip
 PLAIN = {"critic": "plain", "env": "tasks:Eventful"}

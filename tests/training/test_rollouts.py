@@ -57,9 +57,7 @@ def test_sample_dropout_takes_one_pass_for_each_state():
     assert chosen.any(axis=0).all() and chosen.any(axis=1).all()
 
 
-@pytest.mark.parametrize(
-    "activation, layer_norm", [("relu", False), ("tanh", True), ("leaky_relu", False), ("elu", True)]
-)
+@pytest.mark.parametrize("activation, layer_norm", [("relu", False), ("tanh", True), ("leaky_relu", False)])
 def test_the_numpy_actor_equals_tensorflows(activation, layer_norm):
     rng = np.random.default_rng(0)
     pi = PolicyWithValue(
