@@ -32,6 +32,7 @@ setup(
         "mpich>=5",  # brings mpirun, so that nothing needs root
         "cloudpickle>=3",
         "scipy>=1.15",
+        "threadpoolctl>=3.5",
         "pandas>=2.2.2",
         "matplotlib>=3.9",
         "rich>=13",

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from baselines_bnn.agents import calibration
 from baselines_bnn.agents.actors import StochasticActor
@@ -133,9 +134,9 @@ class Agent(Model):
                 )
         if self.calibrated_on not in (None, label):
             notice(f"The calibration for {self.calibrated_on} is replaced by one for {label}.")
-        self.calibration = Calibration.fit(self, played, float(gamma), limit and int(limit), int(seed))._replace(
-            task=label
-        )
+        with threadpool_limits(1):  # on matrices this small, threads only wait for one another
+            fitted = Calibration.fit(self, played, float(gamma), limit and int(limit), int(seed))
+        self.calibration = fitted._replace(task=label)
         vars(self).pop("familiarity", None)
 
     def return_interval(

@@ -1,15 +1,14 @@
 """Telling a changed task from the errors of a model of the next observation and the reward."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from baselines_bnn.agents.conformal import Scores, halves
 from baselines_bnn.envs.returns import discounted_sums
+from baselines_bnn.nn import fitting
 from baselines_bnn.nn.regression import Regression, Standard
-from baselines_bnn.system.runtime import collector_paused
 
 RATE = 1 / 30  # the newest step's weight in the running mean of the signals
 _DIRECTIONS = 128  # of the signals' covariance that are kept; the others share one variance
@@ -38,11 +37,8 @@ class Detector(NamedTuple):
 
     @staticmethod
     def fit(episodes: Sequence[Steps], rng: np.random.Generator) -> "Detector":
-        with collector_paused():
-            from baselines_bnn.nn import fitting
-
         first, second = halves(episodes)
-        model = fitting.fit(first, 2 * first[0][1].shape[1], partial(fitting.laplace, _LOG_SCALES), rng)
+        model = fitting.fit(first, 2 * first[0][1].shape[1], fitting.Laplace(*_LOG_SCALES), rng)
         mean: Any = sum(Errors.of(model, *one).signals().sum(axis=0) for one in first) / sum(len(x) for x, _ in first)
         each = int(np.clip(2e6 / len(mean), 200, 20_000) / len(first)) + 1
         rows = np.concatenate([rng.choice(_running(Errors.of(model, *one).signals() - mean), each) for one in first])

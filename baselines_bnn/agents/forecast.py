@@ -1,14 +1,13 @@
 """Intervals for the return: quantile regression, widened or narrowed on held-out episodes."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from baselines_bnn.agents.conformal import Scores, halves
+from baselines_bnn.nn import fitting
 from baselines_bnn.nn.regression import Regression
-from baselines_bnn.system.runtime import collector_paused
 
 _KNOTS = np.array([-2.3, -1.645, -1.15, -0.674, 0, 0.674, 1.15, 1.645, 2.3])  # the quantiles fitted, as normal scores
 _MARGIN = 0.1  # of the median's mean error
@@ -25,11 +24,8 @@ class Forecast(NamedTuple):
     @staticmethod
     def fit(episodes: Sequence[tuple[np.ndarray, np.ndarray]], rng: np.random.Generator) -> "Forecast":
         """From inputs [T, n] and targets [T]."""
-        with collector_paused():
-            from baselines_bnn.nn import fitting
-
         first, second = halves(episodes)
-        quantiles = fitting.fit([(x, y[:, None]) for x, y in first], len(_KNOTS), partial(fitting.pinball, _KNOTS), rng)
+        quantiles = fitting.fit([(x, y[:, None]) for x, y in first], len(_KNOTS), fitting.Pinball(_KNOTS), rng)
         misses = [np.abs(quantiles.targets(y) - np.median(quantiles(x), axis=1)).mean() for x, y in first]
         margin = _MARGIN * float(np.mean(misses)) + 1e-3
         scores = [np.abs(_score(_ordered(quantiles, margin, x), quantiles.targets(y))) for x, y in second]

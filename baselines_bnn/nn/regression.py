@@ -1,4 +1,4 @@
-"""A small fitted perceptron, in NumPy. fitting.py makes one."""
+"""A small fitted perceptron. fitting.py makes one."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -33,9 +33,11 @@ class Regression(NamedTuple):
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """The outputs, which are in the units of the standardised targets."""
         x = self.inputs(np.minimum(np.maximum(x, self.bounds[0]), self.bounds[1]))
-        return perceptron(self.weights, x.astype(np.float32), np.maximum)
+        return layer_outputs(self.weights, x.astype(np.float32))[-1]
 
 
-def perceptron(weights: Sequence[Any], x: Any, maximum: Any) -> Any:
+def layer_outputs(weights: Sequence[np.ndarray], x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     w0, b0, w1, b1, w2, b2 = weights
-    return maximum(maximum(x @ w0 + b0, 0.0) @ w1 + b1, 0.0) @ w2 + b2
+    first = np.maximum(x @ w0 + b0, 0.0)
+    second = np.maximum(first @ w1 + b1, 0.0)
+    return first, second, second @ w2 + b2
