@@ -65,8 +65,9 @@ def test_a_change_to_the_variables_is_seen_at_once(how):
 
 def test_a_trained_agent_imports_no_tensorflow():
     asking = "a = load('builtin:walker2d-ddpg'); o = [1.0] * 17; a.predict(o), a.unfamiliar(o), a.return_interval(o)"
+    asking += "; a.calibrate(episodes=40, max_steps=5)"
     code = f"import sys; from baselines_bnn import load; {asking}; print('tensorflow' in sys.modules)"
-    assert succeed([sys.executable, "-c", code]).stdout == "False\n"
+    assert succeed([sys.executable, "-c", code]).stdout.endswith("False\n")
 
 
 @pytest.mark.parametrize("kind", ["learner", "agent"])
