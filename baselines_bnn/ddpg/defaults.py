@@ -22,6 +22,7 @@ __all__ = ["mujoco", "paper"]
 NO_IMAGES = "DDPG has no network for images: use PPO or TRPO, or --network mlp to treat each pixel as a feature."
 _EPOCH_STEPS = 2000  # over all ranks, under the tuned preset
 _LEAST_GRADIENT_STEPS = 20_000  # for which a short run raises its train_ratio, to at most 1
+_LONG_RUN = 100_000  # steps, from which several ranks join gradient steps
 _PARAM_NOISE = Switch("--noise_type adaptive-param_S", lambda s: "adaptive-param" in (s.noise_type or ""))
 _BY_SHARE = Switch("the default --eval_interval", lambda s: s.eval_interval is None)
 _BY_CYCLE = Switch("leaving --train_ratio out", lambda s: not s.train_ratio)
@@ -140,17 +141,24 @@ class Settings(RunSettings):
 
     @classmethod
     def _shared_out(cls, recipe: SimpleNamespace, ranks: int, given: Collection[str]) -> Flags:
-        """A cycle has about as many steps as on one rank, and the ranks share each minibatch."""
-        tasks = ranks * recipe.num_env
-        rollout = recipe.nb_rollout_steps if "nb_rollout_steps" in given else max(recipe.nb_rollout_steps // tasks, 1)
+        """The ranks share each cycle and each minibatch.
+
+        Much of a gradient step's time does not shrink with its minibatch. So in a long run, several ranks join each
+        two steps into one, with twice the rows, and Adam's rates grow as the noise falls.
+        """
         ratio = max(recipe.train_ratio or 0, min(_LEAST_GRADIENT_STEPS / recipe.num_timesteps, 1))
+        joined = 2 if ranks > 1 and recipe.num_timesteps >= _LONG_RUN else 1
+        tasks, cycle = ranks * recipe.num_env, joined * recipe.nb_rollout_steps
+        rollout = recipe.nb_rollout_steps if "nb_rollout_steps" in given else max(cycle // tasks, 1)
         start = min(recipe.random_steps, recipe.num_timesteps // 10)
         return {
             "nb_rollout_steps": rollout,
-            "train_ratio": None if "nb_train_steps" in given else ratio,
-            "nb_epoch_cycles": math.ceil(_EPOCH_STEPS / (rollout * tasks)),
+            "train_ratio": None if "nb_train_steps" in given else ratio / joined,
+            "nb_epoch_cycles": max(round(_EPOCH_STEPS / (rollout * tasks)), 1),
             "nb_eval_steps": math.ceil(rollout * recipe.num_env / 10),
-            "batch_size": max(recipe.batch_size // ranks, LEAST_MINIBATCH),
+            "batch_size": max(joined * recipe.batch_size // ranks, LEAST_MINIBATCH),
+            "tau": joined * recipe.tau,
+            **{name: joined**0.5 * getattr(recipe, name) for name in ("actor_lr", "critic_lr")},
             "critic_widths": None if {"num_hidden", "num_layers"} & set(given) else recipe.critic_widths,
             "random_steps": 0,
             "warmup_steps" if recipe.load_path else "random_steps": start,

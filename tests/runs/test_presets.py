@@ -47,9 +47,22 @@ def test_ranks_and_copies_together_do_what_one_would(ranks, copies):
             getattr(alone, name) for name in alone.sizes
         ]
     alone, shared = tuned("ddpg"), tuned("ddpg", ranks, num_env=copies)
-    assert shared.train_ratio == alone.train_ratio
-    assert shared.batch_size * ranks == alone.batch_size
+    assert shared.train_ratio == alone.train_ratio / min(ranks, 2)
+    assert shared.train_ratio * shared.batch_size * ranks == alone.train_ratio * alone.batch_size
+    assert shared.train_ratio * shared.tau == alone.train_ratio * alone.tau
     assert shared.steps_per_iteration * ranks == pytest.approx(alone.steps_per_iteration, rel=0.05)
+
+
+def test_ranks_join_no_gradient_steps_in_a_short_run():
+    alone, shared = (tuned("ddpg", ranks, num_timesteps=90_000) for ranks in (1, 2))
+    assert (shared.train_ratio, shared.tau, shared.critic_lr) == (alone.train_ratio, alone.tau, alone.critic_lr)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("train_ratio", 0.3), ("batch_size", 32), ("tau", 0.03), ("critic_lr", 0.02)]
+)
+def test_joining_gradient_steps_leaves_a_flag_as_the_user_gave_it(name, value):
+    assert changes(tuned("ddpg", 2, **{name: value}), 2) == {"preset": "tuned", name: value}
 
 
 @given(st.sampled_from(list(ALGORITHMS)), st.integers(1, 300), st.integers(1, 300), st.integers(1, 10**7))
