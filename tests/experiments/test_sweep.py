@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from unittest import mock
 
@@ -34,7 +35,7 @@ def test_built_in_sweeps_count_the_records_in_the_repository(name, count, capsys
 
 def test_the_tuned_sweep_runs_the_defaults():
     jobs = grid.expand(grid.read_grids(grid.BUILT_IN["tuned"]))
-    assert len(jobs) == 130 and all(job.name.partition("-preset=")[2].startswith("tuned-seed") for job in jobs)
+    assert len(jobs) == 150 and all(re.search(r"-preset=tuned(-ranks=[28])?-seed1[1-5]$", job.name) for job in jobs)
 
 
 @pytest.mark.parametrize("encoded", [GRID.encode(), GRID.replace("\n", "\r\n").encode("utf-8-sig")])
