@@ -8,7 +8,7 @@ from baselines_bnn.cli.main import main
 from baselines_bnn.runs.algorithms import ALGORITHMS
 from baselines_bnn.storage.archives import BUILT_IN_AGENTS, model_path
 
-NAMES = [f"builtin:walker2d-{algorithm}" for algorithm in ALGORITHMS]
+NAMES = [f"builtin:walker2d-{algorithm}" for algorithm in ALGORITHMS] + ["builtin:humanoid-ppo"]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -20,6 +20,7 @@ def test_each_walks_and_its_intervals_hold(name):
     traces = [agent.calibrated().trace(agent, episode, level=0.9, false_alarms=0.05) for episode in episodes]
     assert np.mean([np.mean((low <= real) & (real <= high)) for low, high, real, *_ in traces]) > 0.6
     assert agent.posterior(episodes[0].obs).std.min() > 0
+    assert np.mean([agent.unfamiliar(episode.obs[::10]).mean() for episode in episodes]) < 0.05
 
 
 def test_together_they_are_small():
