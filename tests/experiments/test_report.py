@@ -250,6 +250,15 @@ def test_resampling_many_seeds_takes_little_memory():
     assert low < np.mean(samples[0][:, None] > samples[1]) < high and peak < 300e6
 
 
+def test_a_task_on_which_all_runs_tie_has_no_scores(tmp_path):
+    for env in ("CartPole-v1", "InvertedPendulum-v5"):
+        save_records(tmp_path / "runs", [500, 500], env)
+    assert [row["iqm"] for row in table(report(tmp_path, tmp_path / "runs"), "across_tasks")] == [""]
+    save_records(tmp_path / "runs", [0, 8, 8, 10])
+    [row] = table(report(tmp_path, tmp_path / "runs"), "across_tasks")
+    assert float(row["iqm"]) == pytest.approx(0.8)
+
+
 def test_tasks_weigh_alike_in_the_interquartile_mean():
     assert stats.interquartile_mean([np.zeros(2), np.ones(10)]) == pytest.approx(0.5)
     assert stats.interquartile_mean([np.arange(4.0), np.arange(4.0, 8).repeat(3)]) == pytest.approx(3.5)

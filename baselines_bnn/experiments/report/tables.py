@@ -142,8 +142,9 @@ def _comparisons(studies: Sequence[Study]) -> tuple[Table, _Tests]:
 def _across_tasks(studies: Sequence[Study]) -> Table:
     caption = (
         "For settings that were run on all of an algorithm's tasks. Scores run from 0, the worst run on a task, to 1, "
-        "the best. IQM is the mean of their middle half; P is the probability that a seed beats a seed of that critic "
-        "on a random task. Intervals are 95%, from resampling seeds within tasks."
+        "the best. IQM is the mean of their middle half, without tasks on which all runs tie; P is the probability "
+        "that a seed beats a seed of that critic on a random task. Intervals are 95%, from resampling seeds within "
+        "tasks."
     )
     columns = (
         "algorithm",
@@ -165,7 +166,8 @@ def _across_tasks(studies: Sequence[Study]) -> Table:
             label = describe(str(variants[0].critic), flags, tasks[0].labels)
             row: Flags = {"algorithm": algorithm, "budget": budget, "variant": label, "tasks": len(tasks)}
             shown = {"Study": f"{algorithm.upper()}, {len(tasks)} tasks, {budget}", "Critic": label}
-            estimates = {"IQM": (stats.interquartile_mean, [_scores(task, variant) for task, variant in found])}
+            scores = [_scores(task, variant) for task, variant in found if np.ptp(task.extremes)]
+            estimates = {"IQM": (stats.interquartile_mean, scores)}
             for critic in opponents:
                 pairs = [
                     [
@@ -191,7 +193,7 @@ def _across_tasks(studies: Sequence[Study]) -> Table:
 
 def _scores(study: Study, variant: Variant) -> np.ndarray:
     worst, best = study.extremes
-    return (variant.finals() - worst) / (best - worst or 1.0)
+    return (variant.finals() - worst) / (best - worst)
 
 
 def _best(studies: Sequence[Study]) -> Table:
