@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from baselines_bnn import load
+from baselines_bnn.agents.detector import Detector
 from baselines_bnn.cli import flags
 from baselines_bnn.cli.failures import run_command
 from baselines_bnn.storage.archives import BUILT_IN_AGENTS
 
 _KNOWN_STATES = ("rank_state/familiar", "extras/calibration/states")
-_ALARM_DIRECTIONS = "extras/calibration/detector/2"
+_ALARM_DIRECTIONS = f"extras/calibration/detector/{Detector._fields.index('directions')}"
 _MOST_NUMBERS = 250_000  # in each set of known states; a Humanoid's would otherwise add 11 MB to the package
 
 

@@ -166,8 +166,7 @@ def _across_tasks(studies: Sequence[Study]) -> Table:
             label = describe(str(variants[0].critic), flags, tasks[0].labels)
             row: Flags = {"algorithm": algorithm, "budget": budget, "variant": label, "tasks": len(tasks)}
             shown = {"Study": f"{algorithm.upper()}, {len(tasks)} tasks, {budget}", "Critic": label}
-            scores = [_scores(task, variant) for task, variant in found if np.ptp(task.extremes)]
-            estimates = {"IQM": (stats.interquartile_mean, scores)}
+            estimates = {"IQM": (stats.interquartile_mean, _scores(found))}
             for critic in opponents:
                 pairs = [
                     [
@@ -191,9 +190,11 @@ def _across_tasks(studies: Sequence[Study]) -> Table:
     return table
 
 
-def _scores(study: Study, variant: Variant) -> np.ndarray:
-    worst, best = study.extremes
-    return (variant.finals() - worst) / (best - worst)
+def _scores(found: Sequence[tuple[Study, Variant]]) -> list[np.ndarray]:
+    """For each task, from 0 for its worst run to 1 for its best. A task on which all runs tie has none."""
+    return [
+        (variant.finals() - min(task.extremes)) / spread for task, variant in found if (spread := np.ptp(task.extremes))
+    ]
 
 
 def _best(studies: Sequence[Study]) -> Table:
