@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--courses", nargs="+", choices=COURSES, default=list(COURSES), help="default: all")
     parser.add_argument("--algorithms", nargs="+", choices=_CLASSES, default=_CLASSES, help="ours, each with its peers")
     parser.add_argument(
-        "--only", nargs="+", metavar="TEXT", default=[""], help="only the entries with this in their name"
+        "--only", nargs="+", metavar="TEXT", help="the entries with this in their name; default: ours and the best peer"
     )
     parser.add_argument("--seeds", nargs="*", type=flags.whole_number, default=entries.SEEDS, help="none: only report")
     parser.add_argument("--minutes", type=flags.number, default=entries.LIMIT_MINUTES, help="a run's limit")
@@ -42,7 +42,7 @@ def main() -> None:
         }
         for seed, course, algorithm in itertools.product(parsed.seeds, parsed.courses, parsed.algorithms)
         for entry in entries.entries(algorithm, course)
-        if any(text in entry.name for text in parsed.only)
+        if (any(text in entry.name for text in parsed.only) if parsed.only else entries.is_finalist(entry, course))
     }  # fmt: skip
     pending = [path for path in specs if not path.exists()]
     peers = any(specs[path]["library"] != "ours" for path in pending) and peer_python(parsed.peer_venv)

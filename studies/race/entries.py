@@ -41,6 +41,11 @@ _PEERS = {
         *((library, algorithm) for library in (_CONTRIB, "sbx") for algorithm in ("tqc", "crossq")),
     ],
 }
+# Those that led their class in the pilots of results/race/pilots.
+_BEST_PEERS = {
+    "Walker2d": ("sbx-sac-zoo", "sbx-ppo-normalized", "sb3_contrib-trpo-normalized"),
+    "HalfCheetah": ("sbx-tqc-zoo", "sbx-ppo-normalized", "sb3_contrib-trpo-zoo"),
+}
 
 # `normalize`, `copies`, `noise` and `her` are for the worker, and the other keywords for the peer's constructor.
 _OTHERS: dict[str, dict[str, Any]] = {
@@ -76,6 +81,11 @@ def entries(algorithm: str, course: str) -> list[Entry]:
         return [ours, Entry(_SB3, "ppo", "cnn")] * (algorithm == "ppo")
     kinds = ("defaults", "zoo", *["normalized"] * (algorithm != "ddpg"))
     return [ours, *(Entry(*peer, kind) for peer in _PEERS[algorithm] for kind in kinds)]
+
+
+def is_finalist(entry: Entry, course: str) -> bool:
+    """Ours, and the best peer. On a course without pilots, every peer is."""
+    return entry.library == "ours" or entry.name in _BEST_PEERS.get(course, [entry.name])
 
 
 def keywords(entry: Entry, course: str) -> dict[str, Any]:
