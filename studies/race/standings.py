@@ -63,7 +63,7 @@ def table(groups: Groups) -> str:
 
 
 def draw(groups: Groups, path: Path) -> None:
-    """Return against minutes: a row for each task, a column for each of our algorithms, and a line for each run."""
+    """Return against minutes: a row for each task, a column for each algorithm, and a dot where a run arrives."""
     from matplotlib.figure import Figure
 
     races = {key: entries for key, entries in groups.items() if COURSES[key[0]].threshold}
@@ -76,14 +76,14 @@ def draw(groups: Groups, path: Path) -> None:
         axes = grid[courses.index(course), classes.index(algorithm)]
         for number, (name, runs) in enumerate(_ours_first(entries)):
             for run in runs:
-                times = [point["seconds"] / 60 for point in run["points"]]
-                axes.plot(
-                    times, [point["return"] for point in run["points"]], color=f"C{number}", linewidth=1,
-                    label=name if run is runs[0] else None, marker="o" if run["arrived"] else "", markevery=[-1],
-                )  # fmt: skip
+                line = [(point["seconds"] / 60, point["return"]) for point in run["points"]]
+                axes.plot(*zip(*line, strict=True), f"C{number}", linewidth=1, label=name if run is runs[0] else None)
+                if run["arrived"]:
+                    axes.plot(*line[-1], f"C{number}o")
         axes.axhline(runs[0]["threshold"], color="gray", linestyle=":")
         axes.set(title=f"{algorithm.upper()} on {course}", xscale="log", xlim=(0.1, 1.2 * LIMIT_MINUTES))
         axes.xaxis.set_major_formatter("{x:g}")
+        axes.set_ylim(top=1.7 * runs[0]["threshold"])  # room for the legend
         axes.legend(fontsize="small", frameon=False, loc="upper left")
     figure.supxlabel("CPU minutes, start-up included")
     figure.supylabel("Noise-free return")
