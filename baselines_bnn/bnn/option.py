@@ -96,7 +96,7 @@ class CriticChoice(Checked):
         code = description["code"]
         if code is None and not has_import_name(saved.name):
             raise UsageError(f"The code of the critic {saved.name} is not in this model: pass its builder as critic=.")
-        return saved if code is None else replace(saved, builder=unpickled(code))
+        return saved if code is None else replace(saved, builder=unpickled(code, "pass its builder as critic="))
 
 
 Option = AlphaBNN | CriticChoice | None

@@ -179,4 +179,4 @@ def rebuild_network(description: State, trust: bool, network: NetworkName | None
             "This model's network was made by its author's own code, which loading would run: "
             "pass trust=True (--trust) if you trust the file, or pass the builder as network=."
         )
-    return _Custom(unpickled(description["builder"]))
+    return _Custom(unpickled(description["builder"], "pass the builder as network="))

@@ -51,7 +51,7 @@ class Task:
         if not (self.factory or self.source) and self.code is None and (self.lost or not self.id):
             cause = self.lost or "it is not a registered task"
             raise UsageError(f"The task cannot be made again, because {cause}: name one with --env, or pass one.")
-        factory = self.factory or (None if self.code is None else unpickled(self.code))
+        factory = self.factory or (None if self.code is None else unpickled(self.code, "name a task with --env"))
         factory = factory or (import_callable(self.source, "task's factory") if self.source else None)
         try:
             drawing = {"render_mode": render_mode} if render_mode else {}

@@ -3,12 +3,14 @@
 import functools
 import io
 import pickle
+import sys
 from numbers import Number
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from baselines_bnn.errors import SavedFileError
 from baselines_bnn.storage.user_code import is_importable
 
 # A pickle names the module of each class and function, so what stored models may name is listed here if it has moved.
@@ -42,6 +44,9 @@ _ACTIVATIONS = (
     "softplus",
 )
 _RENAMED = {("common.models", "_Mlp"): "Mlp"}
+# A pickle ends at its full stop, and after that we name the Python. One without a name is from one of _UNNAMED.
+_PYTHON, _NAME = f"{sys.version_info.major}.{sys.version_info.minor}", b"Python "
+_UNNAMED = ["3.11", "3.12", "3.13"]
 
 
 class _Unpickler(pickle.Unpickler):
@@ -52,15 +57,22 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def unpickled(code: np.ndarray) -> Any:
+def unpickled(code: np.ndarray, way_out: str) -> Any:
     """This runs the code, so the caller must have checked that the file is trusted."""
-    return _Unpickler(io.BytesIO(code.tobytes())).load()
+    content = code.tobytes()
+    pythons = _UNNAMED if content.endswith(pickle.STOP) else [content.rpartition(_NAME)[2].decode()]
+    if b"CodeType" in content and _PYTHON not in pythons:  # bytecode, and not just import names
+        raise SavedFileError(
+            f"This model holds code that was saved under Python {' or '.join(pythons)}, and would crash {_PYTHON}: "
+            f"{way_out}, or use the Python that saved it."
+        )
+    return _Unpickler(io.BytesIO(content)).load()
 
 
 def pickled(code: object) -> np.ndarray:
     import cloudpickle  # here, so that opening a model does not need it
 
-    return np.frombuffer(cloudpickle.dumps(code), np.uint8)
+    return np.frombuffer(cloudpickle.dumps(code) + _NAME + _PYTHON.encode(), np.uint8)
 
 
 def pickled_without_data(code: object) -> np.ndarray | None:
