@@ -1,5 +1,6 @@
 # Every target sets up .venv first if it is missing. None needs root or a system MPI.
-PYTHON ?= python3
+RELEASE := $(shell cat .python-version)
+PYTHON ?= python$(RELEASE)
 RANKS ?= 8
 
 .PHONY: setup train test quick lint
@@ -21,8 +22,8 @@ lint: setup
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-.venv/installed: requirements.txt setup.py
-	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14) and "Python 3.11 to 3.13 is needed: make PYTHON=python3.11")'
+.venv/installed: requirements.txt setup.py .python-version
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	@.venv/bin/python -V | grep -qF ' $(RELEASE).' || { echo '.venv is not of Python $(RELEASE): remove it, and run make again.'; exit 1; }
 	.venv/bin/python -m pip install --quiet -r requirements.txt -e .
 	touch $@

@@ -1,4 +1,4 @@
-"""Packaging. requirements.txt pins the versions that the tests and the published figures used."""
+"""Packaging. requirements.txt pins the versions that the tests use."""
 
 from pathlib import Path
 
@@ -20,9 +20,10 @@ setup(
             "legacy/startup/*.py",
         ]
     },
-    python_requires=">=3.11,<3.14",
+    # TensorFlow has no build for 3.15. Stored models can hold code that runs only on the Python that saved it.
+    python_requires=">=3.11,<3.15",
     install_requires=[
-        "tensorflow~=2.22.0",
+        "tensorflow~=2.22.1",
         "tensorflow-probability[tf]~=0.25.0",  # it imports under TensorFlow 2.22 only with this extra
         'setuptools>=68; python_version >= "3.12"',  # for the distutils that TensorFlow Probability imports
         "gymnasium[mujoco]>=1.4,<2",

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 PEER_REQUIREMENTS = (
-    "torch==2.13.0",
+    "torch",
     "stable-baselines3",
     "sb3-contrib",
     "sbx-rl",
-    "gymnasium[mujoco,box2d]",
+    "gymnasium[mujoco]",
     "gymnasium-robotics",
 )
 _PEERS = {
