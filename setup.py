@@ -35,7 +35,7 @@ setup(
         "scipy>=1.15",
         "threadpoolctl>=3.5",
         "pandas>=2.2.2",
-        "matplotlib>=3.9",
+        "matplotlib>=3.10",
         "rich>=13",
         "argcomplete>=3.5",
         "joblib>=1.5",  # for the pickles that baselines saved
