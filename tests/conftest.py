@@ -12,6 +12,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", choices=("cpu", "gpu"), help="where the tests make their agents")
+
+
 def pytest_configure(config):
     """Compiling is most of a short run, so the tests and their child processes share what XLA has compiled."""
     if "PYTEST_XDIST_WORKER" not in os.environ:
@@ -19,7 +23,13 @@ def pytest_configure(config):
         config.add_cleanup(cache.cleanup)
         os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={cache.name}"
     if not getattr(config.option, "numprocesses", None):
-        runtime.start_tensorflow()
+        runtime.start_tensorflow(config.option.device)
+
+
+@pytest.fixture(autouse=True)
+def device(request):
+    with runtime.using(request.config.option.device):
+        yield request.config.option.device
 
 
 @pytest.fixture(autouse=True)

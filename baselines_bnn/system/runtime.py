@@ -80,8 +80,6 @@ def start_tensorflow(device: str = "cpu", needs_keras: bool = True) -> None:
     if device != "cpu":
         gpu = tf.config.list_physical_devices("GPU")[_gpu_index(device, tf.config.list_physical_devices("GPU"))]
         tf.config.set_visible_devices(gpu, "GPU")
-        tf.config.experimental.set_memory_growth(gpu, True)
-        tf.config.experimental.enable_tensor_float_32_execution(False)
     _limit(hide_gpus=device == "cpu")
 
 
@@ -103,14 +101,18 @@ def prepare_training(ranks: int) -> None:
 
 @contextmanager
 def using(device: str) -> Iterator[None]:
-    """Agents that are made within it live on `device`: cpu, gpu or gpu:N."""
+    """Agents that are made within it live on `device`, cpu, gpu or gpu:N, and compute in full float32."""
     import tensorflow as tf
 
     index = 0 if device == "cpu" or in_command() else _gpu_index(device, tf.config.get_visible_devices("GPU"))
     token = _device.set("/CPU:0" if device == "cpu" else f"/GPU:{index}")
+    # TensorFloat-32 rounds a GPU's products to 10 bits, so an update would not see the policy that acted in NumPy.
+    rounds = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(rounds and device == "cpu")
     try:
         yield
     finally:
+        tf.config.experimental.enable_tensor_float_32_execution(rounds)
         _device.reset(token)
 
 
@@ -140,5 +142,7 @@ def _limit(hide_gpus: bool) -> None:
             tf.config.threading.set_inter_op_parallelism_threads(1)
         if hide_gpus:
             tf.config.set_visible_devices([], "GPU")
+        for gpu in tf.config.get_visible_devices("GPU"):  # or the first rank would take all its memory
+            tf.config.experimental.set_memory_growth(gpu, True)
     except RuntimeError:  # "cannot be modified after initialization"
         pass

@@ -54,9 +54,9 @@ def bare(case: dict[str, Any]) -> None:
 
 def ours(case: dict[str, Any]) -> None:
     """As the run scripts do it, with monitor and logs, but without evaluation or checkpoints, as the peers."""
-    from baselines_bnn.system.runtime import start_tensorflow
+    from baselines_bnn.system.runtime import start_tensorflow, using
 
-    start_tensorflow(case.get("device", "cpu"), needs_keras=False)
+    start_tensorflow(device := case.get("device", "cpu"), needs_keras=False)
     import numpy as np
 
     from baselines_bnn import bench, logger
@@ -80,6 +80,7 @@ def ours(case: dict[str, Any]) -> None:
     copies = [bench.Monitor(make_task(case["env"]), f"{folder}/{_RANK}.{n}") for n in range(settings.num_env)]
     env: Any = TaskCopies(copies) if len(copies) > 1 else copies[0]
     learn = partial(import_module(settings.module).learn, env=env, comm=comm, **settings.learn_keywords())
+    learn = using(device)(learn)
     if case.get("query"):
         agent = learn().snapshot()
         calls = {"interval": lambda ob: agent.posterior(ob).interval(0.9), "act": partial(agent.act, True)}
