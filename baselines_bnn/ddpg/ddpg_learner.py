@@ -50,7 +50,7 @@ def reduce_std(x: np.ndarray, axis: int | None = None, keepdims: bool = False) -
 
 
 def reduce_var(x: np.ndarray, axis: int | None = None, keepdims: bool = False) -> np.ndarray:
-    return np.var(x, axis, keepdims=keepdims)
+    return np.var(x, axis, keepdims=keepdims)  # type: ignore[call-overload]  # NumPy's stubs want a literal
 
 
 def get_target_updates(vars: Sequence[tf.Variable], target_vars: Sequence[tf.Variable], tau: float) -> list[tf.Tensor]:
