@@ -45,6 +45,7 @@ _PEERS = {
 _BEST_PEERS = {
     "Walker2d": ("sbx-sac-zoo", "sbx-ppo-normalized", "sb3_contrib-trpo-normalized"),
     "HalfCheetah": ("sbx-tqc-zoo", "sbx-ppo-normalized", "sb3_contrib-trpo-zoo"),
+    "Humanoid": ("sbx-sac-zoo", "sbx-ppo-normalized", "sb3_contrib-trpo-normalized"),
 }
 
 # `normalize`, `copies`, `noise` and `her` are for the worker, and the other keywords for the peer's constructor.

@@ -28,7 +28,7 @@ def test_a_lower_bound_on_either_side_bounds_the_lead(ours, theirs, expected):
     assert standings.lead(standings.Time(10, ours), standings.Time(40, theirs)) == expected
 
 
-@pytest.mark.parametrize("course", ["Walker2d", "HalfCheetah"])
+@pytest.mark.parametrize("course", ["Walker2d", "HalfCheetah", "Humanoid"])
 @pytest.mark.parametrize("algorithm", ["ddpg", "ppo", "trpo"])
 def test_ours_meets_one_peer_of_its_class(algorithm, course):
     ours, peer = (entry for entry in entries.entries(algorithm, course) if entries.is_finalist(entry, course))
