@@ -119,6 +119,10 @@ def script(name):
     return [sys.executable, str(ROOT / "run_scripts" / f"{name}.py")]
 
 
+def training_command(algorithm, folder, steps, **settings):
+    return [*script(f"run_{algorithm}"), *flags(algorithm, folder, steps, **settings)]
+
+
 def environment(**variables):
     return environment_outside_the_job() | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, TESTS]))} | variables
 

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from support import flags, launch, script, train
+from support import launch, train, training_command
 
 from baselines_bnn import load
 from baselines_bnn.runs import checkpoints
@@ -32,7 +32,7 @@ def saved_steps(folder):
     ],
 )
 def test_trouble_on_one_rank_ends_both(event, cause, saved, tmp_path):
-    done = launch([*script("run_trpo"), *flags("trpo", tmp_path, 10**6, **SETTINGS)], ranks=2, EVENT=event)
+    done = launch(training_command("trpo", tmp_path, 10**6, **SETTINGS), ranks=2, EVENT=event)
     assert done.returncode != 0 and done.stderr.count(cause) == 1, done.stderr
     assert saved_steps(tmp_path) == saved
 
@@ -53,7 +53,7 @@ def test_a_full_disk(tmp_path):
     mount = f"mount -t tmpfs -o size=260k none {disk}"
     if subprocess.run(["env", *mounted, mount], capture_output=True).returncode:
         pytest.skip("needs a kernel that allows mount namespaces")
-    command = [*mpirun(2), *script("run_trpo"), *flags("trpo", disk, 10**6, **SETTINGS)]
+    command = [*mpirun(2), *training_command("trpo", disk, 10**6, **SETTINGS)]
     done = launch([*mounted, f'{mount}; "$@"; status=$?; cp -r {disk} {copy}; exit $status', "sh", *command])
     assert done.returncode != 0 and "No space left on device" in done.stderr and "Traceback" not in done.stderr
     assert saved_steps(copy) > 0
@@ -65,7 +65,7 @@ def test_a_folder_that_is_in_use_or_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()
     with lock_folder(tmp_path):
         for folder, cause in [(tmp_path, "Another run is using"), (tmp_path / "file" / "run", "Cannot write to")]:
-            done = launch([*script("run_trpo"), *flags("trpo", folder, 64, resume=True)], ranks=2)
+            done = launch(training_command("trpo", folder, 64, resume=True), ranks=2)
             assert done.returncode == 2 and done.stderr.count(cause) == 1
 
 

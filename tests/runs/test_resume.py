@@ -2,7 +2,7 @@ import json
 import shutil
 
 import pytest
-from support import assert_same_run, flags, launch, progress, script, succeed, train
+from support import assert_same_run, launch, progress, succeed, train, training_command
 
 from baselines_bnn import bench, logger
 from baselines_bnn.runs import checkpoints
@@ -34,11 +34,12 @@ def finished(original, tmp_path):
 
 @pytest.mark.training
 @pytest.mark.parametrize("algorithm, ranks", [("ppo", 1), ("trpo", 2), ("ddpg", 1)])
-def test_a_killed_run_continues_exactly(algorithm, ranks, tmp_path, capsys):
-    settings = {"env": "tasks:Eventful", "resume": True, "checkpoint_interval": 3, **SETTINGS[algorithm]}
+def test_a_killed_run_continues_exactly(algorithm, ranks, device, tmp_path, capsys):
+    settings = {"env": "tasks:Eventful", "resume": True, "checkpoint_interval": 3, "device": device}
+    settings |= SETTINGS[algorithm]
 
     def command(name):
-        return [*script(f"run_{algorithm}"), *flags(algorithm, tmp_path / name, 448 * ranks, **settings)]
+        return training_command(algorithm, tmp_path / name, 448 * ranks, **settings)
 
     def finish(name):
         if ranks > 1:
@@ -88,7 +89,7 @@ def test_extending_on_mujoco_equals_a_longer_run_even_after_a_torn_checkpoint(tm
 
 @pytest.mark.training
 def test_another_rank_count_continues_with_a_notice(finished):
-    command = [*script("run_trpo"), *flags("trpo", finished, 384, resume=True, **PLAIN)]
+    command = training_command("trpo", finished, 384, resume=True, **PLAIN)
     assert "it is not exact" in succeed(command, ranks=2).stdout
     assert progress(finished).TimestepsSoFar.tolist() == [64, 128, 256, 384]
     assert len(bench.load_results(finished)) == progress(finished).EpisodesSoFar.iloc[-1]

@@ -1,18 +1,18 @@
-"""These need a GPU, and run with `--device gpu`, which also moves the reference updates there."""
+"""These need a GPU, and run with `--device gpu`, which also moves the reference updates and the killed runs there."""
 
 import json
 import sys
 
 import numpy as np
 import pytest
-from support import SMALL, assert_same_run, flags, launch, script, succeed
+from support import SMALL, succeed, training_command
 
 import baselines_bnn
 
 pytestmark = [pytest.mark.training, pytest.mark.skipif("config.option.device == 'cpu'", reason="needs --device gpu")]
 
 OBSERVATIONS = np.linspace(-1, 1, 9)[:, None]
-# Trains through the library, and prints each rank's most bytes on the GPU.
+# Trains through the library, and prints the least of the ranks' peak bytes on the GPU.
 PROGRAM = """
 import json, sys, tensorflow as tf, baselines_bnn
 from mpi4py import MPI
@@ -22,10 +22,6 @@ peaks = MPI.COMM_WORLD.gather(tf.config.experimental.get_memory_info("GPU:0")["p
 if peaks:
     print(min(peaks))
 """
-
-
-def command(algorithm, folder, steps, **settings):
-    return [*script(f"run_{algorithm}"), *flags(algorithm, folder, steps, **settings)]
 
 
 def assert_same_agent(first, second):
@@ -40,18 +36,8 @@ def assert_same_agent(first, second):
 def test_a_gpu_learns_what_the_cpu_learns(algorithm, preset, ranks, tmp_path):
     short = {"num_env": 1, "preset": preset} | ({"random_steps": 16} if algorithm == "ddpg" else {})
     for device in ("cpu", "gpu"):
-        succeed(command(algorithm, tmp_path / device, 64 * ranks, device=device, **short), ranks)
+        succeed(training_command(algorithm, tmp_path / device, 64 * ranks, device=device, **short), ranks)
     assert_same_agent(tmp_path / "cpu", tmp_path / "gpu")
-
-
-@pytest.mark.parametrize("algorithm", SMALL)
-def test_a_killed_run_continues_exactly(algorithm, tmp_path):
-    settings = {"env": "tasks:Eventful", "preset": "tuned", "num_env": 1, "num_hidden": 256, "device": "gpu"}
-    settings |= {"resume": True, "checkpoint_interval": 3} | ({"random_steps": 16} if algorithm == "ddpg" else {})
-    succeed(command(algorithm, tmp_path / "whole", 448, **settings))
-    assert launch(command(algorithm, tmp_path / "killed", 448, **settings), EVENT="SIGKILL:0:350").returncode != 0
-    assert "Resuming at 192 steps" in succeed(command(algorithm, tmp_path / "killed", 448, **settings)).stdout
-    assert_same_run(tmp_path / "whole", tmp_path / "killed")
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -62,7 +48,7 @@ def test_a_library_call_computes_where_it_is_told_and_in_float32(algorithm, rank
         keywords["log_dir"] = str(tmp_path / device)
         program = [sys.executable, "-c", PROGRAM, algorithm, json.dumps(keywords)]
         if device == "cpu" and ranks > 1:  # which hide the GPU
-            succeed(command(algorithm, tmp_path / device, 64 * ranks, num_hidden=64), ranks)
+            succeed(training_command(algorithm, tmp_path / device, 64 * ranks, num_hidden=64), ranks)
         else:
             assert (int(succeed(program, ranks).stdout.split()[-1]) > 0) == (device == "gpu")
     assert_same_agent(tmp_path / "cpu", tmp_path / "gpu")

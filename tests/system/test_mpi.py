@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import TESTS, flags, launch, progress, script, succeed
+from support import TESTS, launch, progress, script, succeed, training_command
 
 from baselines_bnn import bench, load
 from baselines_bnn.system.launcher import mpirun
@@ -18,7 +18,7 @@ needs_open_mpi = pytest.mark.skipif(not shutil.which(OPEN_MPI[0]), reason="needs
 
 
 def short_run(folder, **settings):
-    return [*script("run_trpo"), *flags("trpo", folder, 384, critic="plain", **settings)]
+    return training_command("trpo", folder, 384, critic="plain", **settings)
 
 
 @pytest.mark.training
