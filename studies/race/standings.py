@@ -85,6 +85,8 @@ def draw(groups: Groups, path: Path) -> None:
         axes.xaxis.set_major_formatter("{x:g}")
         axes.set_ylim(top=1.7 * runs[0]["threshold"])  # room for the legend
         axes.legend(fontsize="small", frameon=False, loc="upper left")
+    for axes in grid.flat:
+        axes.set_visible(axes.has_data())
     figure.supxlabel("CPU minutes, start-up included")
     figure.supylabel("Noise-free return")
     figure.savefig(path, dpi=110)
